@@ -1,0 +1,141 @@
+package store
+
+import (
+	"crypto/md5"
+	"errors"
+	"fmt"
+	"hash"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"time"
+
+	"spate/internal/atomicfile"
+	"spate/internal/boltfile"
+	"spate/internal/chunk"
+)
+
+// writebackStep is how much a Writer lets pile up before it has the kernel
+// start on it, so that little is left for the final sync.
+const writebackStep = 1 << 20
+
+// Extras is what may be stored with a chunk.
+type Extras struct {
+	Plain  bool   // it is known not to shrink
+	Packed []byte // its zstd form
+	Blocks []byte // its block list
+}
+
+// Put checks data against ref's MD5 and stores it durably.
+func (s *Store) Put(ref chunk.Ref, data []byte, extras Extras) error {
+	w, err := s.Create(ref)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	if _, err := w.Write(data); err != nil {
+		return err
+	}
+	return w.Commit(extras)
+}
+
+// Writer takes one chunk as it arrives.
+type Writer struct {
+	store            *Store
+	ref              chunk.Ref
+	file             *os.File
+	md5              hash.Hash
+	crc              uint32
+	written, flushed int64
+}
+
+// Create starts a chunk, or fails with ErrNoRoom. The writer must be closed.
+func (s *Store) Create(ref chunk.Ref) (*Writer, error) {
+	if err := s.reserve(int64(ref.Size)); err != nil {
+		return nil, err
+	}
+	f, err := s.createTemp()
+	if err != nil {
+		s.unreserve(int64(ref.Size))
+		return nil, asNoRoom(err)
+	}
+	return &Writer{store: s, ref: ref, file: f, md5: md5.New()}, nil
+}
+
+func (s *Store) createTemp() (*os.File, error) {
+	return os.CreateTemp(filepath.Join(s.dir, tempDir), "")
+}
+
+func (w *Writer) Write(p []byte) (int, error) {
+	if w.written+int64(len(p)) > int64(w.ref.Size) {
+		return 0, fmt.Errorf("chunk %s: %w: too long", w.ref.ID.Short(), chunk.ErrCorrupt)
+	}
+	n, err := w.file.Write(p)
+	if w.written += int64(n); w.written-w.flushed >= writebackStep {
+		startWriteback(w.file, w.flushed, w.written-w.flushed)
+		w.flushed = w.written
+	}
+	w.md5.Write(p[:n])
+	w.crc = crc32.Update(w.crc, castagnoli, p[:n])
+	return n, asNoRoom(err)
+}
+
+// Commit checks the chunk's MD5, syncs it, and only then records it. It
+// replaces any copy that is there, since that one may have gone bad unnoticed.
+func (w *Writer) Commit(extras Extras) error {
+	s, id := w.store, w.ref.ID
+	if w.written != int64(w.ref.Size) || chunk.MD5(w.md5.Sum(nil)) != w.ref.MD5 {
+		return fmt.Errorf("chunk %s: %w", id.Short(), chunk.ErrCorrupt)
+	}
+	if extras.Packed != nil {
+		s.savePacked(id, extras.Packed)
+	}
+	if err := w.install(extras); err != nil {
+		return fmt.Errorf("store chunk %s: %w", id.Short(), asNoRoom(err))
+	}
+	s.onChange(id)
+	return nil
+}
+
+func (w *Writer) install(extras Extras) error {
+	s, id := w.store, w.ref.ID
+	s.naming[id[0]].Lock()
+	defer s.naming[id[0]].Unlock()
+	e := &entry{record: record{Ref: w.ref, CRC: w.crc, Plain: extras.Plain}, since: time.Now(), passed: time.Now()}
+	var err error
+	if e.checked, err = w.file.Stat(); err != nil {
+		return err
+	}
+	if err := atomicfile.Commit(w.file, s.path(id)); err != nil {
+		return err
+	}
+	w.file = nil
+	err = s.db.Update(func(tx boltfile.Tx) error {
+		if len(extras.Blocks) == 0 {
+			return putRecord(tx, e.record)
+		}
+		return errors.Join(putRecord(tx, e.record), tx.Put(blockBucket, id[:], extras.Blocks))
+	})
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	old := s.chunks[id]
+	s.chunks[id] = e
+	if old == nil {
+		s.stored += int64(w.ref.Size)
+	}
+	s.mu.Unlock()
+	if old != nil {
+		s.closeHandle(old, 0)
+	}
+	return nil
+}
+
+// Close discards the chunk unless it was committed.
+func (w *Writer) Close() {
+	if w.file != nil {
+		atomicfile.Discard(w.file)
+	}
+	w.store.unreserve(int64(w.ref.Size))
+}
