@@ -49,7 +49,6 @@ func NewGRPCServer(opts ...grpc.ServerOption) *grpc.Server {
 		grpc.StaticConnWindowSize(connWindow),
 		grpc.ReadBufferSize(0), // Conn has one.
 		grpc.WriteBufferSize(batchSize),
-		grpc.SharedWriteBuffer(true),
 	}, opts...)...)
 }
 
@@ -70,7 +69,6 @@ func DialGRPC(address string, cfg *tls.Config, opts ...grpc.DialOption) (*grpc.C
 		grpc.WithStaticConnWindowSize(connWindow),
 		grpc.WithReadBufferSize(0),
 		grpc.WithWriteBufferSize(batchSize),
-		grpc.WithSharedWriteBuffer(true),
 	}, opts...)...)
 }
 
