@@ -68,6 +68,8 @@ const (
 	Resting                   // its transfers failed, and it will be tried again
 	SourceResting             // every source of its next chunk failed, and will be tried again
 	NoSource                  // no member that it may fetch from holds its next chunk
+	Neighbour                 // the node of its IDC that may hold its next chunk is reconnecting
+	Upstream                  // its next chunk will come over a route, from an IDC that lacks it too
 	Unwanted                  // the group is Idle
 )
 
@@ -81,6 +83,8 @@ func (w Wait) String() string {
 		Resting:       "resting after failed transfers",
 		SourceResting: "its sources are resting after failed transfers",
 		NoSource:      "no reachable server holds a chunk it needs",
+		Neighbour:     "waiting for a neighbour to reconnect",
+		Upstream:      "waiting for the IDC that feeds its own",
 		Unwanted:      "this version is not being fetched",
 	}[w]
 }
