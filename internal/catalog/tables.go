@@ -19,14 +19,47 @@ func (s *State) Cluster() *pb.Cluster { return s.get(key{table: tableCluster}).G
 // Authority is the cluster's CA. Only coordinators have it.
 func (s *State) Authority() *pb.Authority { return s.get(key{table: tableAuthority}).GetAuthority() }
 
-// Member finds a coordinator or a node.
+// Member finds a coordinator or a node that has not been removed.
 func (s *State) Member(id cluster.MemberID) *pb.Member {
-	return s.get(key{table: tableMember, name: string(id)}).GetMember()
+	if m := s.get(key{table: tableMember, name: string(id)}).GetMember(); !m.GetRemoved() {
+		return m
+	}
+	return nil
+}
+
+// Removed reports whether id was a member and is no longer. A member that this
+// copy of the catalog has not heard of yet is not removed.
+func (s *State) Removed(id cluster.MemberID) bool {
+	return s.get(key{table: tableMember, name: string(id)}).GetMember().GetRemoved()
 }
 
 // Members yields coordinators and nodes, in order of ID.
 func (s *State) Members() iter.Seq[*pb.Member] {
-	return scan(s, key{table: tableMember}, (*pb.Record).GetMember)
+	return func(yield func(*pb.Member) bool) {
+		for m := range scan(s, key{table: tableMember}, (*pb.Record).GetMember) {
+			if !m.Removed && !yield(m) {
+				return
+			}
+		}
+	}
+}
+
+// MemberNamed finds a member by its name or its ID.
+func (s *State) MemberNamed(n string) *pb.Member {
+	for m := range s.Members() {
+		if m.Profile.GetName() == n || m.Id == n {
+			return m
+		}
+	}
+	return nil
+}
+
+// Addresses lists the coordinators' cluster ports.
+func (s *State) Addresses() (list []string) {
+	for _, m := range s.Coordinators() {
+		list = append(list, m.Profile.GetAddress())
+	}
+	return list
 }
 
 // Coordinators lists the members that are coordinators.

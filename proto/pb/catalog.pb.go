@@ -717,6 +717,7 @@ type Member struct {
 	Draining      bool                   `protobuf:"varint,4,opt,name=draining,proto3" json:"draining,omitempty"`
 	PublicKey     []byte                 `protobuf:"bytes,5,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
 	Leaving       bool                   `protobuf:"varint,6,opt,name=leaving,proto3" json:"leaving,omitempty"` // a coordinator that is being removed
+	Removed       bool                   `protobuf:"varint,7,opt,name=removed,proto3" json:"removed,omitempty"` // the record stays, so that its certificate is refused
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -793,6 +794,13 @@ func (x *Member) GetLeaving() bool {
 	return false
 }
 
+func (x *Member) GetRemoved() bool {
+	if x != nil {
+		return x.Removed
+	}
+	return false
+}
+
 // Profile is what a daemon says about itself.
 type Profile struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -805,6 +813,7 @@ type Profile struct {
 	Region        string                 `protobuf:"bytes,7,opt,name=region,proto3" json:"region,omitempty"`
 	Capacity      int64                  `protobuf:"varint,8,opt,name=capacity,proto3" json:"capacity,omitempty"` // bytes a second
 	Build         string                 `protobuf:"bytes,9,opt,name=build,proto3" json:"build,omitempty"`        // the daemon's version
+	Host          string                 `protobuf:"bytes,10,opt,name=host,proto3" json:"host,omitempty"`         // its host's name, which the default name is made from
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -898,6 +907,13 @@ func (x *Profile) GetCapacity() int64 {
 func (x *Profile) GetBuild() string {
 	if x != nil {
 		return x.Build
+	}
+	return ""
+}
+
+func (x *Profile) GetHost() string {
+	if x != nil {
+		return x.Host
 	}
 	return ""
 }
@@ -1964,7 +1980,7 @@ const file_catalog_proto_rawDesc = "" +
 	"\x06events\x18\x06 \x01(\rR\x06events\x12#\n" +
 	"\rforgotten_seq\x18\a \x01(\x04R\fforgottenSeq\"\x1b\n" +
 	"\tAuthority\x12\x0e\n" +
-	"\x02ca\x18\x01 \x01(\fR\x02ca\"\xab\x01\n" +
+	"\x02ca\x18\x01 \x01(\fR\x02ca\"\xc5\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12(\n" +
@@ -1972,7 +1988,8 @@ const file_catalog_proto_rawDesc = "" +
 	"\bdraining\x18\x04 \x01(\bR\bdraining\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x05 \x01(\fR\tpublicKey\x12\x18\n" +
-	"\aleaving\x18\x06 \x01(\bR\aleaving\"\xf3\x01\n" +
+	"\aleaving\x18\x06 \x01(\bR\aleaving\x12\x18\n" +
+	"\aremoved\x18\a \x01(\bR\aremoved\"\x87\x02\n" +
 	"\aProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12!\n" +
@@ -1983,7 +2000,9 @@ const file_catalog_proto_rawDesc = "" +
 	"\bcarriers\x18\x06 \x03(\tR\bcarriers\x12\x16\n" +
 	"\x06region\x18\a \x01(\tR\x06region\x12\x1a\n" +
 	"\bcapacity\x18\b \x01(\x03R\bcapacity\x12\x14\n" +
-	"\x05build\x18\t \x01(\tR\x05build\"\xe7\x01\n" +
+	"\x05build\x18\t \x01(\tR\x05build\x12\x12\n" +
+	"\x04host\x18\n" +
+	" \x01(\tR\x04host\"\xe7\x01\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\fR\x04hash\x12\x12\n" +

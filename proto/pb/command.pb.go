@@ -123,7 +123,7 @@ func (x *Command) GetFound() *Found {
 	return nil
 }
 
-func (x *Command) GetJoin() *Member {
+func (x *Command) GetJoin() *Join {
 	if x != nil {
 		if x, ok := x.Op.(*Command_Join); ok {
 			return x.Join
@@ -303,7 +303,7 @@ type Command_Found struct {
 }
 
 type Command_Join struct {
-	Join *Member `protobuf:"bytes,11,opt,name=join,proto3,oneof"`
+	Join *Join `protobuf:"bytes,11,opt,name=join,proto3,oneof"`
 }
 
 type Command_SetProfile struct {
@@ -486,6 +486,58 @@ func (x *Found) GetAdmin() *Token {
 	return nil
 }
 
+type Join struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Member        *Member                `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	Replaces      string                 `protobuf:"bytes,2,opt,name=replaces,proto3" json:"replaces,omitempty"` // the same server before its disk was wiped
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Join) Reset() {
+	*x = Join{}
+	mi := &file_command_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Join) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Join) ProtoMessage() {}
+
+func (x *Join) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Join.ProtoReflect.Descriptor instead.
+func (*Join) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Join) GetMember() *Member {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
+func (x *Join) GetReplaces() string {
+	if x != nil {
+		return x.Replaces
+	}
+	return ""
+}
+
 // Leave removes a member. A coordinator is first only marked as leaving, until
 // raft has let it go.
 type Leave struct {
@@ -498,7 +550,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_command_proto_msgTypes[2]
+	mi := &file_command_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -510,7 +562,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[2]
+	mi := &file_command_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -523,7 +575,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{2}
+	return file_command_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Leave) GetId() string {
@@ -550,7 +602,7 @@ type AddChunks struct {
 
 func (x *AddChunks) Reset() {
 	*x = AddChunks{}
-	mi := &file_command_proto_msgTypes[3]
+	mi := &file_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +614,7 @@ func (x *AddChunks) String() string {
 func (*AddChunks) ProtoMessage() {}
 
 func (x *AddChunks) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[3]
+	mi := &file_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +627,7 @@ func (x *AddChunks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddChunks.ProtoReflect.Descriptor instead.
 func (*AddChunks) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{3}
+	return file_command_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AddChunks) GetUpload() uint64 {
@@ -603,7 +655,7 @@ type Seal struct {
 
 func (x *Seal) Reset() {
 	*x = Seal{}
-	mi := &file_command_proto_msgTypes[4]
+	mi := &file_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -615,7 +667,7 @@ func (x *Seal) String() string {
 func (*Seal) ProtoMessage() {}
 
 func (x *Seal) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[4]
+	mi := &file_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -628,7 +680,7 @@ func (x *Seal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seal.ProtoReflect.Descriptor instead.
 func (*Seal) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{4}
+	return file_command_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Seal) GetUpload() uint64 {
@@ -656,13 +708,14 @@ type SetIdle struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Upload        uint64                 `protobuf:"varint,1,opt,name=upload,proto3" json:"upload,omitempty"`
 	Idle          bool                   `protobuf:"varint,2,opt,name=idle,proto3" json:"idle,omitempty"`
+	Abandoned     bool                   `protobuf:"varint,3,opt,name=abandoned,proto3" json:"abandoned,omitempty"` // its client has said that it will not be back
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetIdle) Reset() {
 	*x = SetIdle{}
-	mi := &file_command_proto_msgTypes[5]
+	mi := &file_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -674,7 +727,7 @@ func (x *SetIdle) String() string {
 func (*SetIdle) ProtoMessage() {}
 
 func (x *SetIdle) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[5]
+	mi := &file_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -687,7 +740,7 @@ func (x *SetIdle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetIdle.ProtoReflect.Descriptor instead.
 func (*SetIdle) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{5}
+	return file_command_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SetIdle) GetUpload() uint64 {
@@ -704,6 +757,13 @@ func (x *SetIdle) GetIdle() bool {
 	return false
 }
 
+func (x *SetIdle) GetAbandoned() bool {
+	if x != nil {
+		return x.Abandoned
+	}
+	return false
+}
+
 // Collect expires and reclaims whatever is due in the named releases, and the
 // named uploads if they are due.
 type Collect struct {
@@ -716,7 +776,7 @@ type Collect struct {
 
 func (x *Collect) Reset() {
 	*x = Collect{}
-	mi := &file_command_proto_msgTypes[6]
+	mi := &file_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -728,7 +788,7 @@ func (x *Collect) String() string {
 func (*Collect) ProtoMessage() {}
 
 func (x *Collect) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[6]
+	mi := &file_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -741,7 +801,7 @@ func (x *Collect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Collect.ProtoReflect.Descriptor instead.
 func (*Collect) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{6}
+	return file_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Collect) GetReleases() []string {
@@ -762,15 +822,15 @@ var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x05spate\x1a\rcatalog.proto\x1a\tapi.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa0\b\n" +
+	"\rcommand.proto\x12\x05spate\x1a\rcatalog.proto\x1a\tapi.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9e\b\n" +
 	"\aCommand\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x1f\n" +
 	"\vrequest_key\x18\x03 \x01(\tR\n" +
 	"requestKey\x12$\n" +
 	"\x05found\x18\n" +
-	" \x01(\v2\f.spate.FoundH\x00R\x05found\x12#\n" +
-	"\x04join\x18\v \x01(\v2\r.spate.MemberH\x00R\x04join\x120\n" +
+	" \x01(\v2\f.spate.FoundH\x00R\x05found\x12!\n" +
+	"\x04join\x18\v \x01(\v2\v.spate.JoinH\x00R\x04join\x120\n" +
 	"\vset_profile\x18\f \x01(\v2\r.spate.MemberH\x00R\n" +
 	"setProfile\x12+\n" +
 	"\x05drain\x18\r \x01(\v2\x13.spate.DrainRequestH\x00R\x05drain\x12$\n" +
@@ -796,7 +856,10 @@ const file_command_proto_rawDesc = "" +
 	"\x02ca\x18\x01 \x01(\fR\x02ca\x12\x19\n" +
 	"\blink_key\x18\x02 \x01(\fR\alinkKey\x12'\n" +
 	"\afounder\x18\x03 \x01(\v2\r.spate.MemberR\afounder\x12\"\n" +
-	"\x05admin\x18\x04 \x01(\v2\f.spate.TokenR\x05admin\"+\n" +
+	"\x05admin\x18\x04 \x01(\v2\f.spate.TokenR\x05admin\"I\n" +
+	"\x04Join\x12%\n" +
+	"\x06member\x18\x01 \x01(\v2\r.spate.MemberR\x06member\x12\x1a\n" +
+	"\breplaces\x18\x02 \x01(\tR\breplaces\"+\n" +
 	"\x05Leave\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04mark\x18\x02 \x01(\bR\x04mark\"7\n" +
@@ -806,10 +869,11 @@ const file_command_proto_rawDesc = "" +
 	"\x04Seal\x12\x16\n" +
 	"\x06upload\x18\x01 \x01(\x04R\x06upload\x12(\n" +
 	"\acontent\x18\x02 \x01(\v2\x0e.spate.ContentR\acontent\x12\x16\n" +
-	"\x06parent\x18\x03 \x01(\x04R\x06parent\"5\n" +
+	"\x06parent\x18\x03 \x01(\x04R\x06parent\"S\n" +
 	"\aSetIdle\x12\x16\n" +
 	"\x06upload\x18\x01 \x01(\x04R\x06upload\x12\x12\n" +
-	"\x04idle\x18\x02 \x01(\bR\x04idle\"?\n" +
+	"\x04idle\x18\x02 \x01(\bR\x04idle\x12\x1c\n" +
+	"\tabandoned\x18\x03 \x01(\bR\tabandoned\"?\n" +
 	"\aCollect\x12\x1a\n" +
 	"\breleases\x18\x01 \x03(\tR\breleases\x12\x18\n" +
 	"\auploads\x18\x02 \x03(\x04R\auploadsB\x10Z\x0espate/proto/pbb\x06proto3"
@@ -826,61 +890,63 @@ func file_command_proto_rawDescGZIP() []byte {
 	return file_command_proto_rawDescData
 }
 
-var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_command_proto_goTypes = []any{
 	(*Command)(nil),               // 0: spate.Command
 	(*Found)(nil),                 // 1: spate.Found
-	(*Leave)(nil),                 // 2: spate.Leave
-	(*AddChunks)(nil),             // 3: spate.AddChunks
-	(*Seal)(nil),                  // 4: spate.Seal
-	(*SetIdle)(nil),               // 5: spate.SetIdle
-	(*Collect)(nil),               // 6: spate.Collect
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*Member)(nil),                // 8: spate.Member
-	(*DrainRequest)(nil),          // 9: spate.DrainRequest
-	(*Token)(nil),                 // 10: spate.Token
-	(*RevokeTokenRequest)(nil),    // 11: spate.RevokeTokenRequest
-	(*Setting)(nil),               // 12: spate.Setting
-	(*SetRouteRequest)(nil),       // 13: spate.SetRouteRequest
-	(*Upload)(nil),                // 14: spate.Upload
-	(*CommitRequest)(nil),         // 15: spate.CommitRequest
-	(*PromoteRequest)(nil),        // 16: spate.PromoteRequest
-	(*RollbackRequest)(nil),       // 17: spate.RollbackRequest
-	(*RemoveRequest)(nil),         // 18: spate.RemoveRequest
-	(*IPSource)(nil),              // 19: spate.IPSource
-	(*RemoveIPSourceRequest)(nil), // 20: spate.RemoveIPSourceRequest
-	(*Content)(nil),               // 21: spate.Content
+	(*Join)(nil),                  // 2: spate.Join
+	(*Leave)(nil),                 // 3: spate.Leave
+	(*AddChunks)(nil),             // 4: spate.AddChunks
+	(*Seal)(nil),                  // 5: spate.Seal
+	(*SetIdle)(nil),               // 6: spate.SetIdle
+	(*Collect)(nil),               // 7: spate.Collect
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*Member)(nil),                // 9: spate.Member
+	(*DrainRequest)(nil),          // 10: spate.DrainRequest
+	(*Token)(nil),                 // 11: spate.Token
+	(*RevokeTokenRequest)(nil),    // 12: spate.RevokeTokenRequest
+	(*Setting)(nil),               // 13: spate.Setting
+	(*SetRouteRequest)(nil),       // 14: spate.SetRouteRequest
+	(*Upload)(nil),                // 15: spate.Upload
+	(*CommitRequest)(nil),         // 16: spate.CommitRequest
+	(*PromoteRequest)(nil),        // 17: spate.PromoteRequest
+	(*RollbackRequest)(nil),       // 18: spate.RollbackRequest
+	(*RemoveRequest)(nil),         // 19: spate.RemoveRequest
+	(*IPSource)(nil),              // 20: spate.IPSource
+	(*RemoveIPSourceRequest)(nil), // 21: spate.RemoveIPSourceRequest
+	(*Content)(nil),               // 22: spate.Content
 }
 var file_command_proto_depIdxs = []int32{
-	7,  // 0: spate.Command.time:type_name -> google.protobuf.Timestamp
+	8,  // 0: spate.Command.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: spate.Command.found:type_name -> spate.Found
-	8,  // 2: spate.Command.join:type_name -> spate.Member
-	8,  // 3: spate.Command.set_profile:type_name -> spate.Member
-	9,  // 4: spate.Command.drain:type_name -> spate.DrainRequest
-	2,  // 5: spate.Command.leave:type_name -> spate.Leave
-	10, // 6: spate.Command.create_token:type_name -> spate.Token
-	11, // 7: spate.Command.revoke_token:type_name -> spate.RevokeTokenRequest
-	12, // 8: spate.Command.set:type_name -> spate.Setting
-	13, // 9: spate.Command.set_route:type_name -> spate.SetRouteRequest
-	14, // 10: spate.Command.begin:type_name -> spate.Upload
-	3,  // 11: spate.Command.add_chunks:type_name -> spate.AddChunks
-	4,  // 12: spate.Command.seal:type_name -> spate.Seal
-	15, // 13: spate.Command.commit:type_name -> spate.CommitRequest
-	5,  // 14: spate.Command.set_idle:type_name -> spate.SetIdle
-	16, // 15: spate.Command.promote:type_name -> spate.PromoteRequest
-	17, // 16: spate.Command.rollback:type_name -> spate.RollbackRequest
-	18, // 17: spate.Command.remove:type_name -> spate.RemoveRequest
-	6,  // 18: spate.Command.collect:type_name -> spate.Collect
-	19, // 19: spate.Command.import_ip:type_name -> spate.IPSource
-	20, // 20: spate.Command.remove_ip:type_name -> spate.RemoveIPSourceRequest
-	8,  // 21: spate.Found.founder:type_name -> spate.Member
-	10, // 22: spate.Found.admin:type_name -> spate.Token
-	21, // 23: spate.Seal.content:type_name -> spate.Content
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	2,  // 2: spate.Command.join:type_name -> spate.Join
+	9,  // 3: spate.Command.set_profile:type_name -> spate.Member
+	10, // 4: spate.Command.drain:type_name -> spate.DrainRequest
+	3,  // 5: spate.Command.leave:type_name -> spate.Leave
+	11, // 6: spate.Command.create_token:type_name -> spate.Token
+	12, // 7: spate.Command.revoke_token:type_name -> spate.RevokeTokenRequest
+	13, // 8: spate.Command.set:type_name -> spate.Setting
+	14, // 9: spate.Command.set_route:type_name -> spate.SetRouteRequest
+	15, // 10: spate.Command.begin:type_name -> spate.Upload
+	4,  // 11: spate.Command.add_chunks:type_name -> spate.AddChunks
+	5,  // 12: spate.Command.seal:type_name -> spate.Seal
+	16, // 13: spate.Command.commit:type_name -> spate.CommitRequest
+	6,  // 14: spate.Command.set_idle:type_name -> spate.SetIdle
+	17, // 15: spate.Command.promote:type_name -> spate.PromoteRequest
+	18, // 16: spate.Command.rollback:type_name -> spate.RollbackRequest
+	19, // 17: spate.Command.remove:type_name -> spate.RemoveRequest
+	7,  // 18: spate.Command.collect:type_name -> spate.Collect
+	20, // 19: spate.Command.import_ip:type_name -> spate.IPSource
+	21, // 20: spate.Command.remove_ip:type_name -> spate.RemoveIPSourceRequest
+	9,  // 21: spate.Found.founder:type_name -> spate.Member
+	11, // 22: spate.Found.admin:type_name -> spate.Token
+	9,  // 23: spate.Join.member:type_name -> spate.Member
+	22, // 24: spate.Seal.content:type_name -> spate.Content
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -918,7 +984,7 @@ func file_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_command_proto_rawDesc), len(file_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

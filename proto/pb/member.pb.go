@@ -162,7 +162,7 @@ type Enrolment struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Certificate   []byte                 `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
 	CaCertificate []byte                 `protobuf:"bytes,2,opt,name=ca_certificate,json=caCertificate,proto3" json:"ca_certificate,omitempty"`
-	Coordinators  []*Member              `protobuf:"bytes,3,rep,name=coordinators,proto3" json:"coordinators,omitempty"`
+	Addresses     []string               `protobuf:"bytes,3,rep,name=addresses,proto3" json:"addresses,omitempty"` // of the coordinators
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -211,9 +211,9 @@ func (x *Enrolment) GetCaCertificate() []byte {
 	return nil
 }
 
-func (x *Enrolment) GetCoordinators() []*Member {
+func (x *Enrolment) GetAddresses() []string {
 	if x != nil {
-		return x.Coordinators
+		return x.Addresses
 	}
 	return nil
 }
@@ -629,6 +629,7 @@ type Directive struct {
 	Term          uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`     // orders from a term that has passed are ignored
 	Leader        bool                   `protobuf:"varint,2,opt,name=leader,proto3" json:"leader,omitempty"` // whether this coordinator leads
 	Orders        []*Order               `protobuf:"bytes,3,rep,name=orders,proto3" json:"orders,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"` // terms start again after a restore
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -682,6 +683,13 @@ func (x *Directive) GetOrders() []*Order {
 		return x.Orders
 	}
 	return nil
+}
+
+func (x *Directive) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
 }
 
 type Order struct {
@@ -821,11 +829,11 @@ const file_member_proto_rawDesc = "" +
 	"\fmember.proto\x12\x05spate\x1a\rcatalog.proto\"4\n" +
 	"\vJoinRequest\x12%\n" +
 	"\x06member\x18\x01 \x01(\v2\r.spate.MemberR\x06member\"\x0e\n" +
-	"\fRenewRequest\"\x87\x01\n" +
+	"\fRenewRequest\"r\n" +
 	"\tEnrolment\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12%\n" +
-	"\x0eca_certificate\x18\x02 \x01(\fR\rcaCertificate\x121\n" +
-	"\fcoordinators\x18\x03 \x03(\v2\r.spate.MemberR\fcoordinators\"\xeb\x02\n" +
+	"\x0eca_certificate\x18\x02 \x01(\fR\rcaCertificate\x12\x1c\n" +
+	"\taddresses\x18\x03 \x03(\tR\taddresses\"\xeb\x02\n" +
 	"\x06Report\x12\"\n" +
 	"\x05hello\x18\x01 \x01(\v2\f.spate.HelloR\x05hello\x12\x12\n" +
 	"\x04have\x18\x02 \x01(\fR\x04have\x12\x12\n" +
@@ -870,11 +878,12 @@ const file_member_proto_rawDesc = "" +
 	"\arelease\x18\x01 \x01(\tR\arelease\x12\x16\n" +
 	"\x06client\x18\x02 \x01(\fR\x06client\x12\x1c\n" +
 	"\tdownloads\x18\x03 \x01(\x03R\tdownloads\x12\x14\n" +
-	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\"]\n" +
+	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\"s\n" +
 	"\tDirective\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\bR\x06leader\x12$\n" +
-	"\x06orders\x18\x03 \x03(\v2\f.spate.OrderR\x06orders\"\x82\x01\n" +
+	"\x06orders\x18\x03 \x03(\v2\f.spate.OrderR\x06orders\x12\x14\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"\x82\x01\n" +
 	"\x05Order\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\fR\x03ref\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x18\n" +
@@ -927,30 +936,29 @@ var file_member_proto_goTypes = []any{
 }
 var file_member_proto_depIdxs = []int32{
 	12, // 0: spate.JoinRequest.member:type_name -> spate.Member
-	12, // 1: spate.Enrolment.coordinators:type_name -> spate.Member
-	5,  // 2: spate.Report.hello:type_name -> spate.Hello
-	13, // 3: spate.Report.cursor:type_name -> spate.Cursor
-	7,  // 4: spate.Report.transfers:type_name -> spate.TransferReport
-	6,  // 5: spate.Report.load:type_name -> spate.Load
-	8,  // 6: spate.Report.downloads:type_name -> spate.DownloadCount
-	14, // 7: spate.Hello.profile:type_name -> spate.Profile
-	0,  // 8: spate.TransferReport.state:type_name -> spate.TransferReport.State
-	10, // 9: spate.Directive.orders:type_name -> spate.Order
-	15, // 10: spate.FeedItem.changes:type_name -> spate.Change
-	16, // 11: spate.FeedItem.page:type_name -> spate.Page
-	1,  // 12: spate.Membership.Join:input_type -> spate.JoinRequest
-	2,  // 13: spate.Membership.Renew:input_type -> spate.RenewRequest
-	4,  // 14: spate.Membership.Session:input_type -> spate.Report
-	13, // 15: spate.Membership.Follow:input_type -> spate.Cursor
-	3,  // 16: spate.Membership.Join:output_type -> spate.Enrolment
-	3,  // 17: spate.Membership.Renew:output_type -> spate.Enrolment
-	9,  // 18: spate.Membership.Session:output_type -> spate.Directive
-	11, // 19: spate.Membership.Follow:output_type -> spate.FeedItem
-	16, // [16:20] is the sub-list for method output_type
-	12, // [12:16] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	5,  // 1: spate.Report.hello:type_name -> spate.Hello
+	13, // 2: spate.Report.cursor:type_name -> spate.Cursor
+	7,  // 3: spate.Report.transfers:type_name -> spate.TransferReport
+	6,  // 4: spate.Report.load:type_name -> spate.Load
+	8,  // 5: spate.Report.downloads:type_name -> spate.DownloadCount
+	14, // 6: spate.Hello.profile:type_name -> spate.Profile
+	0,  // 7: spate.TransferReport.state:type_name -> spate.TransferReport.State
+	10, // 8: spate.Directive.orders:type_name -> spate.Order
+	15, // 9: spate.FeedItem.changes:type_name -> spate.Change
+	16, // 10: spate.FeedItem.page:type_name -> spate.Page
+	1,  // 11: spate.Membership.Join:input_type -> spate.JoinRequest
+	2,  // 12: spate.Membership.Renew:input_type -> spate.RenewRequest
+	4,  // 13: spate.Membership.Session:input_type -> spate.Report
+	13, // 14: spate.Membership.Follow:input_type -> spate.Cursor
+	3,  // 15: spate.Membership.Join:output_type -> spate.Enrolment
+	3,  // 16: spate.Membership.Renew:output_type -> spate.Enrolment
+	9,  // 17: spate.Membership.Session:output_type -> spate.Directive
+	11, // 18: spate.Membership.Follow:output_type -> spate.FeedItem
+	15, // [15:19] is the sub-list for method output_type
+	11, // [11:15] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_member_proto_init() }
