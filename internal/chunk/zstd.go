@@ -60,3 +60,19 @@ func Decompress(dst *Buffer, packed []byte) ([]byte, error) {
 	}
 	return raw, nil
 }
+
+// unpacking bounds the buffers that Unpack holds: its work is bound by CPU.
+var unpacking = make(chan struct{}, min(runtime.GOMAXPROCS(0), 4))
+
+// Unpack decompresses packed and lends the result, still unchecked, to use.
+func Unpack(packed []byte, use func(raw []byte) error) error {
+	unpacking <- struct{}{}
+	defer func() { <-unpacking }()
+	buf := GetBuffer()
+	defer PutBuffer(buf)
+	raw, err := Decompress(buf, packed)
+	if err != nil {
+		return err
+	}
+	return use(raw)
+}

@@ -5,15 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"os"
 
 	"spate/internal/atomicfile"
 	"spate/internal/chunk"
 )
 
-// Packed returns a chunk's zstd form, in buf, or nil if it does not shrink.
-// The form is kept beside the chunk, so that it is made once.
-func (s *Store) Packed(id chunk.ID, buf *chunk.Buffer) ([]byte, error) {
+// Packed is a chunk's zstd form, open for reading.
+type Packed struct {
+	*io.SectionReader
+	io.Closer
+}
+
+// OpenPacked returns a chunk's zstd form, or nil if it does not shrink or
+// there is no room for it. The form is kept beside the chunk, so that it is
+// made once.
+func (s *Store) OpenPacked(id chunk.ID) (*Packed, error) {
 	s.packing[id[0]].Lock()
 	defer s.packing[id[0]].Unlock()
 	e := s.entry(id)
@@ -26,21 +34,18 @@ func (s *Store) Packed(id chunk.ID, buf *chunk.Buffer) ([]byte, error) {
 	if plain {
 		return nil, nil
 	}
-	if file, err := readFile(s.packedPath(id), buf); err == nil && len(file) > crc32.Size {
-		packed, trailer := file[:len(file)-crc32.Size], file[len(file)-crc32.Size:]
-		if binary.BigEndian.Uint32(trailer) == packedCRC(id, packed) {
-			return packed, nil
-		}
+	if p := s.openPacked(id); p != nil {
+		return p, nil
 	}
-	raw := chunk.GetBuffer()
+	raw, buf := chunk.GetBuffer(), chunk.GetBuffer()
 	defer chunk.PutBuffer(raw)
+	defer chunk.PutBuffer(buf)
 	if err := s.ReadAt(id, raw[:e.Ref.Size], 0); err != nil {
 		return nil, err
 	}
-	packed := chunk.Compress(buf, raw[:e.Ref.Size])
-	if packed != nil {
+	if packed := chunk.Compress(buf, raw[:e.Ref.Size]); packed != nil {
 		s.savePacked(id, packed)
-		return packed, nil
+		return s.openPacked(id), nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -48,7 +53,26 @@ func (s *Store) Packed(id chunk.ID, buf *chunk.Buffer) ([]byte, error) {
 	return nil, nil
 }
 
-// savePacked writes packed and then its checksum. The file can be made again,
+// openPacked returns nil unless the file is there and passes its checksum.
+func (s *Store) openPacked(id chunk.ID) *Packed {
+	f, err := os.Open(s.packedPath(id))
+	if err != nil {
+		return nil
+	}
+	var want uint32
+	sum := crc32.New(castagnoli)
+	sum.Write(id[:])
+	if binary.Read(f, binary.BigEndian, &want) == nil {
+		size, err := io.Copy(sum, f)
+		if err == nil && size > 0 && sum.Sum32() == want {
+			return &Packed{io.NewSectionReader(f, crc32.Size, size), f}
+		}
+	}
+	_ = f.Close()
+	return nil
+}
+
+// savePacked writes a checksum and then packed. The file can be made again,
 // so it is not synced, and is left out when there is no room for it.
 func (s *Store) savePacked(id chunk.ID, packed []byte) {
 	if s.Usage().Room < s.Pending()+int64(len(packed)) {
@@ -58,13 +82,9 @@ func (s *Store) savePacked(id chunk.ID, packed []byte) {
 	if err != nil {
 		return
 	}
+	sumErr := binary.Write(f, binary.BigEndian, crc32.Update(crc32.Checksum(id[:], castagnoli), castagnoli, packed))
 	_, err = f.Write(packed)
-	err = errors.Join(err, binary.Write(f, binary.BigEndian, packedCRC(id, packed)), f.Close())
-	if err != nil || os.Rename(f.Name(), s.packedPath(id)) != nil {
+	if errors.Join(sumErr, err, f.Close()) != nil || os.Rename(f.Name(), s.packedPath(id)) != nil {
 		atomicfile.Discard(f)
 	}
-}
-
-func packedCRC(id chunk.ID, packed []byte) uint32 {
-	return crc32.Update(crc32.Checksum(id[:], castagnoli), castagnoli, packed)
 }

@@ -26,6 +26,7 @@ const (
 // must use explicit offsets and leave the file open.
 type Handle struct {
 	File     *os.File
+	Size     int64
 	refs     atomic.Int32
 	lastUsed time.Time // guarded by entry.mu
 }
@@ -77,7 +78,7 @@ func (s *Store) openChecked(e *entry, trust time.Duration) (*Handle, error) {
 			return nil, errors.Join(err, f.Close())
 		}
 	}
-	h := &Handle{File: f, lastUsed: now}
+	h := &Handle{File: f, Size: int64(e.Ref.Size), lastUsed: now}
 	h.refs.Store(1)
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,0 +1,179 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"spate/internal/chunk"
+	"spate/internal/cluster"
+	"spate/internal/store"
+)
+
+// passOnAfter bounds how long bytes that trickle in wait to be passed on.
+const passOnAfter = 100 * time.Millisecond
+
+// ErrLocal marks a failure that is the receiver's own, such as its disk.
+var ErrLocal = errors.New("cannot store the chunk")
+
+var errStalled = errors.New("no byte has come for " + stallLimit.String())
+
+// Request is one chunk to fetch.
+type Request struct {
+	Ref     chunk.Ref
+	Address string // the source's cluster port
+	// Planned says that the source has been ordered to fetch the chunk if it
+	// lacks it, so it should wait for that order instead of refusing.
+	Planned bool
+	Moved   *atomic.Int64 // counts the bytes received
+}
+
+// Fetch copies a chunk from another member into the store.
+func (e *Exchange) Fetch(ctx context.Context, r Request) error {
+	w, err := e.store.Create(r.Ref)
+	if err != nil {
+		return local(err)
+	}
+	defer w.Close()
+	s, end := e.announce(r.Ref.ID)
+	defer end()
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	f := fetch{Request: r, exchange: e, spool: s, writer: w}
+	f.watchdog = time.AfterFunc(stallLimit, func() { cancel(errStalled) })
+	defer f.watchdog.Stop()
+	if err := f.run(ctx); err != nil {
+		return fmt.Errorf("fetch chunk %s from %s: %w", r.Ref.ID.Short(), r.Address, err)
+	}
+	return nil
+}
+
+// local blames the receiver for err, unless the bytes were wrong.
+func local(err error) error {
+	if err == nil || errors.Is(err, chunk.ErrCorrupt) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrLocal, err)
+}
+
+type fetch struct {
+	Request
+	exchange *Exchange
+	spool    *spool
+	writer   *store.Writer
+	watchdog *time.Timer
+}
+
+func (f *fetch) run(ctx context.Context) error {
+	var extras store.Extras
+	if f.exchange.role == cluster.Coordinator {
+		blocks, err := f.blocks(ctx)
+		if err != nil {
+			return err
+		}
+		extras.Blocks = blocks
+	}
+	path := "/chunks/" + f.Ref.ID.String()
+	if f.Planned {
+		path += "?planned"
+	}
+	resp, err := f.get(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.ContentLength < 1 || resp.ContentLength > int64(f.Ref.Size) {
+		return fmt.Errorf("%w: %d bytes offered", chunk.ErrCorrupt, resp.ContentLength)
+	}
+	zstd := resp.Header.Get(encodingHeader) == zstdEncoding
+	f.spool.buf = chunk.GetBuffer()
+	data := f.spool.buf[:resp.ContentLength]
+	f.spool.publish(func(s *spoolState) { s.size, s.zstd = len(data), zstd })
+	if err := f.receive(resp.Body, data, zstd); err != nil {
+		return err
+	}
+	if zstd {
+		if err := f.unpack(data); err != nil {
+			return err
+		}
+		if f.exchange.feedsOthers() {
+			extras.Packed = data
+		}
+	}
+	return local(f.writer.Commit(extras))
+}
+
+// receive fills data, passing it on and, unless it is compressed, storing it as
+// it comes.
+func (f *fetch) receive(body io.Reader, data []byte, zstd bool) error {
+	passed, passedAt := 0, time.Now()
+	for filled := 0; filled < len(data); {
+		n, err := body.Read(data[filled:min(passed+step, len(data))])
+		filled += n
+		f.Moved.Add(int64(n))
+		if filled < len(data) && err != nil {
+			return err
+		}
+		if filled < min(passed+step, len(data)) && time.Since(passedAt) < passOnAfter {
+			continue
+		}
+		f.watchdog.Reset(stallLimit)
+		f.spool.publish(func(s *spoolState) { s.filled = filled })
+		if !zstd {
+			if _, err := f.writer.Write(data[passed:filled]); err != nil {
+				return local(err)
+			}
+		}
+		passed, passedAt = filled, time.Now()
+	}
+	return nil
+}
+
+func (f *fetch) unpack(packed []byte) error {
+	return local(chunk.Unpack(packed, func(raw []byte) error {
+		_, err := f.writer.Write(raw)
+		return err
+	}))
+}
+
+// feedsOthers reports whether this member sends chunks over links that cost.
+func (e *Exchange) feedsOthers() bool {
+	for route := range e.catalog.State().Routes() {
+		if cluster.IDC(route.From) == e.idc {
+			return true
+		}
+	}
+	return e.role == cluster.Coordinator
+}
+
+func (f *fetch) blocks(ctx context.Context) ([]byte, error) {
+	resp, err := f.get(ctx, "/blocks/"+f.Ref.ID.String())
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	return io.ReadAll(io.LimitReader(resp.Body, 4*chunk.MaxSize))
+}
+
+func (f *fetch) get(ctx context.Context, path string) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+f.Address+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := f.exchange.client.Do(req)
+	if err != nil {
+		return nil, errors.Unwrap(err) // without the URL, which says nothing new
+	}
+	if resp.StatusCode != http.StatusOK {
+		defer resp.Body.Close()
+		why, _ := io.ReadAll(io.LimitReader(resp.Body, 512))
+		return nil, fmt.Errorf("refused: %q", strings.TrimSpace(string(why)))
+	}
+	return resp, nil
+}
