@@ -27,7 +27,7 @@ func (p *Planner) planEntries(s *site) {
 			s.backlog.park(c, why)
 			continue
 		}
-		if !s.hasRoom(d, p.now) {
+		if !s.hasRoom(c, d, p.now) {
 			return
 		}
 		n, source, anyNode := p.entryNode(s, c, d)

@@ -95,7 +95,7 @@ func (p *Planner) pardon(m *member) {
 // rest, one transfer probes the pair before others follow.
 func (n *member) mayAsk(source *member, c *piece, now time.Time) bool {
 	if b := source.troubles[n]; b != nil {
-		probing := b.failures > 0 && slices.ContainsFunc(n.in, func(t *transfer) bool { return t.source == source })
+		probing := b.failures > 0 && n.fetchesFrom(source)
 		if probing || b.active(now) {
 			return false
 		}

@@ -42,7 +42,8 @@ type member struct {
 	grace     grace
 	health
 	pace
-	taken [origins]Taken
+	intake verdict
+	taken  [origins]Taken
 }
 
 // grace is an IDC's patience with one of its nodes that is not ready.
@@ -112,8 +113,13 @@ func (p *Planner) Join(m Member, now time.Time) {
 		joined.cost = usualCapacity / float64(m.Capacity)
 	}
 	joined.judge(p.now)
+	if joined.site == nil {
+		return
+	}
+	// A thin node starts at the back of the rota, not with the next chunk.
+	joined.turn.due = joined.site.turn.due + max(joined.cost-1, 0)
 	// Only once, or a node that keeps reconnecting would hold its IDC up.
-	if g := joined.grace; joined.site != nil && !g.extended && (g.unknown || g.held != nil) {
+	if g := joined.grace; !g.extended && (g.unknown || g.held != nil) {
 		g.until, g.extended = p.now.Add(reportGrace), true
 		joined.site.await(joined, g)
 	}

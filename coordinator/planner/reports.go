@@ -2,8 +2,12 @@ package planner
 
 import "time"
 
-// maxUnsettled bounds what is remembered of a node's abandoned transfers.
-const maxUnsettled = 64
+const (
+	// reportsLate is a gap between reports that is longer than their interval.
+	reportsLate = 300 * time.Millisecond
+	// maxUnsettled bounds what is remembered of a node's abandoned transfers.
+	maxUnsettled = 64
+)
 
 // Moving records how many wire bytes a transfer has brought so far. A transfer
 // that the planner did not order is adopted.
@@ -31,7 +35,8 @@ func (p *Planner) Ended(t Transfer, wireBytes int64, outcome Outcome, now time.T
 	case known.phase != running: // we gave up on it first, so nobody is to blame
 	case outcome == Failed:
 		p.blameSource(known, 1)
-	case outcome == Refused:
+	case outcome == Refused, wireBytes == 0 && !known.node.holds(known.piece):
+		// Ordering again at once what a node cancels unasked would never end.
 		p.blameReceiver(known)
 	}
 	p.settle(known, outcome == Done)
@@ -77,18 +82,25 @@ func (p *Planner) hear(t *transfer, wireBytes int64) {
 	if !t.acknowledged && t.origin != local {
 		s.noteLag(p.now.Sub(t.started))
 	}
+	if t.acknowledged && p.now.Sub(t.heard) > reportsLate {
+		// The node was held up, which does not count against its source.
+		t.moved = t.moved.Add(min(p.now.Sub(t.heard)-reportsLate, p.now.Sub(t.moved)))
+	}
 	t.acknowledged, t.heard = true, p.now
 	fresh := wireBytes - t.bytes
 	if fresh <= 0 {
 		return
 	}
 	t.bytes, t.moved = wireBytes, p.now
-	t.node.received += fresh
-	t.source.sent += fresh
+	t.node.received.bytes += fresh
+	t.source.sent.bytes += fresh
+	if t.origin == routed {
+		t.source.site.sent.bytes += fresh
+	}
 	t.node.taken[t.origin].Bytes += fresh
 	t.charge(Inflow{Entered: fresh})
 	if t.origin != local {
-		s.received += fresh
+		s.received.bytes += fresh
 		s.dirty = true
 	}
 }

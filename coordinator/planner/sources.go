@@ -3,11 +3,13 @@ package planner
 import (
 	"math"
 	"slices"
+	"time"
 )
 
 // depthCost is what one more link in a chain costs, in transfers at the source.
-// Chains spread the sending, but each link adds delay and a way to fail.
-const depthCost = 0.25
+// Chains spread the sending, but each link adds delay and a way to fail, so in
+// a small IDC the entry node serves all its neighbours itself.
+func (s *site) depthCost() float64 { return 12 / float64(len(s.nodes)) }
 
 // choice is the cheapest source seen so far.
 type choice struct {
@@ -35,7 +37,10 @@ func (p *Planner) cheapest(best choice, members []*member, extra float64, n *mem
 			if t == nil || t.adrift || avoid != nil && t.hangsOn(avoid) {
 				continue
 			}
-			cost += depthCost * float64(t.depth+1) * m.cost
+			cost += m.site.depthCost() * float64(t.depth+1) * m.cost
+		}
+		if m.site != nil && n.fetchesFrom(m) {
+			cost += m.cost // with several sources, a slow one stands out
 		}
 		if cost < best.cost && n.mayAsk(m, c, p.now) {
 			best = choice{m, cost}
@@ -55,11 +60,10 @@ func (p *Planner) outsideSource(n *member, c *piece, avoid *transfer) *member {
 	overRoute := noChoice
 	for _, f := range n.site.feeders {
 		if f.has(c) {
-			// All that an IDC exports shares one link, whichever node sends it.
-			overRoute = p.cheapest(overRoute, f.nodes, 2*float64(f.exports), n, c, avoid)
+			overRoute = p.cheapest(overRoute, f.nodes, f.exportCost(p.now), n, c, avoid)
 		}
 	}
-	if overRoute.source != nil && !overRoute.source.poor() {
+	if p.good(overRoute.source, n) {
 		return overRoute.source
 	}
 	central := noChoice
@@ -71,6 +75,23 @@ func (p *Planner) outsideSource(n *member, c *piece, avoid *transfer) *member {
 		return central.source
 	}
 	return overRoute.source
+}
+
+// exportCost is the load on the link that all of an IDC's exports share.
+func (s *site) exportCost(now time.Time) float64 {
+	cost := 2 * float64(s.exports)
+	if s.output.slow(now) {
+		cost += slowPenalty
+	}
+	return cost
+}
+
+// good reports whether there is a source, and nothing speaks against it for n.
+func (p *Planner) good(source, n *member) bool {
+	if source == nil || source.poor() {
+		return false
+	}
+	return source.site == nil || source.site == n.site || !source.site.output.slow(p.now)
 }
 
 // underCap returns the source to use instead of chosen, so that a capped IDC

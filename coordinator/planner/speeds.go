@@ -8,50 +8,59 @@ const (
 	slowMemory = time.Minute
 )
 
-// meter measures the bytes that a node or an IDC receives.
+// meter measures one direction of a link.
 type meter struct {
-	received int64   // since the last sample
-	rate     float64 // bytes per second in the last sample
-	peak     float64 // the best recent rate; it fades only while in use
+	bytes int64   // since the last sample
+	rate  float64 // bytes per second in the last sample
+	peak  float64 // the best recent rate; it fades only while in use
 }
 
 func (m *meter) sample(seconds float64) {
-	m.rate, m.received = float64(m.received)/seconds, 0
+	m.rate, m.bytes = float64(m.bytes)/seconds, 0
 	if m.rate > 0 {
 		m.peak = max(m.rate, 0.9*m.peak)
 	}
 }
 
-// pace is how fast a member has been. Slowness is always judged against other
-// traffic, so a slow link or a starved machine that holds everyone back alike
-// makes nobody slow.
+// pace is how fast a node, a coordinator or an IDC has been. Slowness is always
+// judged against other traffic, so a slow link or a starved machine that holds
+// everyone back alike makes nobody slow.
 type pace struct {
-	meter
-	sent           int64 // since the last sample
-	intake, output verdict
+	received, sent meter
+	expected       float64 // what its receivers could have taken from it, per second
+	output         verdict
 }
 
-// verdict says whether one direction of a member's link is slow.
+func (p *pace) weighOutput(seconds float64, now time.Time) {
+	p.sent.sample(seconds)
+	p.output.weigh(p.sent.rate, p.expected, now)
+	p.expected = 0
+}
+
+// verdict says whether one direction of a link is slow.
 type verdict struct {
-	strikes int // samples in which it fell behind, since it last kept up
-	since   time.Time
-	until   time.Time
+	strikes int     // samples in which it fell behind, since it last kept up
 	rate    float64 // in the latest such sample
+	steady  int     // samples in a row at about that rate
+	until   time.Time
 }
 
 func (v *verdict) slow(now time.Time) bool { return v.strikes >= 2 && now.Before(v.until) }
 
-// proven reports whether it has been slow for too long to be a hiccup.
-func (v *verdict) proven(now time.Time) bool { return v.slow(now) && now.Sub(v.since) >= 2*time.Second }
+// proven tells a thin link, which is steady, from a starved machine, which is not.
+func (v *verdict) proven(now time.Time) bool { return v.slow(now) && v.steady >= 5 }
 
-// weigh takes in a sample in which it moved at rate, and others showed that
-// expected was possible.
+// weigh takes in a sample in which it moved at rate, and other traffic showed
+// that expected was possible.
 func (v *verdict) weigh(rate, expected float64, now time.Time) {
+	if !now.Before(v.until) {
+		*v = verdict{}
+	}
+	if v.steady++; 2*rate <= v.rate || rate >= 2*v.rate {
+		v.steady = 0
+	}
 	switch {
 	case 3*rate < expected:
-		if !now.Before(v.until) {
-			*v = verdict{since: now}
-		}
 		v.strikes++
 		v.until, v.rate = now.Add(slowMemory), rate
 	case v.strikes < 2 || rate > 2*v.rate:
@@ -59,61 +68,88 @@ func (v *verdict) weigh(rate, expected float64, now time.Time) {
 	}
 }
 
-// crawls reports whether either end of t is known to be slow.
-func (t *transfer) crawls(now time.Time) bool {
-	return t.node.intake.slow(now) || t.source.output.slow(now)
+// sender is the verdict on the link that t leaves by.
+func (t *transfer) sender() *pace {
+	if t.origin == routed && !t.source.poor() {
+		return &t.source.site.pace
+	}
+	return &t.source.pace
 }
 
-// sampleSpeeds reports whether a sample was due and could be judged.
+// crawls reports whether either end of t is known to be slow.
+func (t *transfer) crawls(now time.Time) bool {
+	return t.node.intake.slow(now) || t.source.intake.slow(now) || t.sender().output.slow(now)
+}
+
+// sampleSpeeds reports whether a sample was due.
 func (p *Planner) sampleSpeeds() bool {
 	began := p.sampled
-	elapsed := p.now.Sub(began)
-	if elapsed < sampleEvery {
+	if p.now.Sub(began) < sampleEvery {
 		return false
 	}
 	p.sampled = p.now
-	seconds := elapsed.Seconds()
-	// After a gap in planning, the counts are of no particular time.
-	sound := elapsed < 4*sampleEvery
+	seconds := p.now.Sub(began).Seconds()
 	for _, s := range p.sites {
-		s.sample(seconds)
+		s.received.sample(seconds)
 		for _, n := range s.nodes {
-			n.sample(seconds)
-			spanned := false
-			for _, t := range n.in {
-				t.rate, t.sampled = float64(t.bytes-t.sampled)/seconds, t.bytes
-				spanned = spanned || !t.started.After(began)
-			}
-			// Every node wants all that enters its IDC, so it should keep up.
-			if sound && (spanned || 3*n.rate >= s.rate) {
-				n.intake.weigh(n.rate, s.rate, p.now)
+			n.weighIntake(began, p.now)
+		}
+	}
+	for n := range p.everyMember {
+		for _, t := range n.in {
+			if !t.started.After(began) && n.intake.strikes == 0 {
+				t.sender().expected += t.possible()
 			}
 		}
+	}
+	for _, s := range p.sites {
+		s.weighOutput(seconds, p.now)
 	}
 	for m := range p.everyMember {
-		if sound {
-			m.output.weigh(float64(m.sent)/seconds, m.expectedOutput(began), p.now)
-		}
-		m.sent = 0
+		m.weighOutput(seconds, p.now)
 		m.judge(p.now)
 	}
-	return sound
+	p.rateCoordinators()
+	return true
 }
 
-// expectedOutput is the most that any one of the member's receivers could have
-// taken from it since began: a fair share of what that receiver can take in.
-func (m *member) expectedOutput(began time.Time) float64 {
-	expected := 0.0
-	for _, t := range m.out {
-		n := t.node
-		switch {
-		case t.started.After(began) || n.intake.strikes > 0:
-		case t.origin != local:
-			// Acting on this costs money, so only the same sample is evidence.
-			expected = max(expected, n.site.rate/float64(len(n.site.entries)))
-		case t.upstream == nil:
-			expected = max(expected, n.peak/float64(len(n.in)))
+// rateCoordinators shares the centre's load by the speed that each has shown.
+func (p *Planner) rateCoordinators() {
+	fastest := 0.0
+	for _, m := range p.coordinators {
+		fastest = max(fastest, m.sent.peak)
+	}
+	for _, m := range p.coordinators {
+		if m.sent.peak > 0 {
+			m.cost = min(fastest/m.sent.peak, busyPenalty)
 		}
 	}
-	return expected
+}
+
+// weighIntake holds the node to its IDC's rate, since it wants all that enters.
+func (n *member) weighIntake(began, now time.Time) {
+	seconds := now.Sub(began).Seconds()
+	n.received.sample(seconds)
+	expected := 0.0
+	for _, t := range n.in {
+		t.rate, t.sampled = float64(t.bytes-t.sampled)/seconds, t.bytes
+		// It had work all the while, and not from just one source that may be slow.
+		if !t.started.After(began) && (t.origin != local || t.source != n.in[len(n.in)-1].source) {
+			expected = n.site.received.rate
+		}
+	}
+	n.intake.weigh(n.received.rate, expected, now)
+}
+
+// possible is the rate that t could have had from a good source.
+func (t *transfer) possible() float64 {
+	n := t.node
+	switch {
+	case t.origin != local:
+		// Acting on this costs money, so only the same sample is evidence.
+		return n.site.received.rate / float64(len(n.site.entries))
+	case t.upstream != nil:
+		return t.upstream.rate
+	}
+	return n.received.peak / float64(len(n.in))
 }

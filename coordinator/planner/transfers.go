@@ -62,6 +62,10 @@ func carrying(list []*transfer, c *piece) *transfer {
 // arrival returns a running transfer of c to the node, if there is one.
 func (n *member) arrival(c *piece) *transfer { return carrying(n.in, c) }
 
+func (n *member) fetchesFrom(source *member) bool {
+	return slices.ContainsFunc(n.in, func(t *transfer) bool { return t.source == source })
+}
+
 // hangsOn reports whether t is other, or would fail with it.
 func (t *transfer) hangsOn(other *transfer) bool {
 	for ; t != nil; t = t.upstream {

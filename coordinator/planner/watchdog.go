@@ -71,23 +71,20 @@ func (p *Planner) takeOver(n *member) {
 func (p *Planner) betterWay(t *transfer) bool {
 	n, s, c := t.node, t.node.site, t.piece
 	if t.origin == local {
-		slowSource := t.source.intake.slow(p.now) || t.source.output.slow(p.now)
-		return slowSource && !n.intake.slow(p.now) && t.outlasts(1, float64(c.size()-t.bytes)) &&
-			good(p.localSource(n, c, t))
+		return t.crawls(p.now) && !n.intake.slow(p.now) && t.outlasts(1, float64(c.size()-t.bytes)) &&
+			p.good(p.localSource(n, c, t), n)
 	}
 	// What an entry has brought so far is paid for, so the bar is higher.
-	if s.holds(c) || s.peak == 0 || !t.outlasts(1+2*float64(c.size())/s.peak, s.left(t)) {
+	if s.holds(c) || s.received.peak == 0 || !t.outlasts(1+2*float64(c.size())/s.received.peak, s.left(t)) {
 		return false
 	}
 	if n.intake.proven(p.now) {
 		return !n.urged(c) && slices.ContainsFunc(s.nodes, func(other *member) bool {
-			return other.receives(p.now) && !other.poor() && p.outsideSource(other, c, t) != nil
+			return other.receives(p.now) && !other.intake.slow(p.now) && p.outsideSource(other, c, t) != nil
 		})
 	}
-	return t.source.output.proven(p.now) && !s.capped && good(p.outsideSource(n, c, t))
+	return t.sender().output.proven(p.now) && !s.capped && p.good(p.outsideSource(n, c, t), n)
 }
 
 // outlasts reports whether t needs more than seconds for bytes at its latest rate.
 func (t *transfer) outlasts(seconds, bytes float64) bool { return bytes > seconds*t.rate }
-
-func good(source *member) bool { return source != nil && !source.poor() }

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"slices"
 	"time"
 
 	"spate/internal/chunk"
@@ -11,7 +12,6 @@ const (
 	relaySlots   = 6
 	entrySlots   = 7 // so that relays never keep the IDC's link waiting
 	expressSlots = 8 // for what is urged, or more urgent than what is running
-	slowSlots    = 3
 )
 
 const (
@@ -29,7 +29,7 @@ type link struct {
 	shrink   float64       // wire bytes per raw byte, lately
 	failures int           // of entries, in a row
 	exports  int           // running transfers to other IDCs
-	meter
+	pace                   // of its entries and its exports
 }
 
 // noteLag follows a falling lag at once and a rising one slowly, because a
@@ -53,8 +53,9 @@ func (l *link) noteShrink(t *transfer) {
 func (l *link) minStreams() int { return min(2+int(l.lag/(20*time.Millisecond)), 6) }
 
 // window covers the time that it takes to learn of an end and start another.
+// It is generous, so that a rate which it limits grows from sample to sample.
 func (l *link) window() float64 {
-	return baseWindow + l.peak*(3*l.lag+20*time.Millisecond).Seconds()
+	return baseWindow + l.received.peak*(3*l.lag+100*time.Millisecond).Seconds()
 }
 
 // left estimates the wire bytes that an entry has yet to bring.
@@ -66,20 +67,24 @@ func (l *link) left(t *transfer) float64 {
 	return max(size-got, 0) * l.shrink
 }
 
-// hasRoom reports whether the IDC's link wants another entry for d. Entries for
-// less urgent groups do not count, and nor do those that crawl.
-func (s *site) hasRoom(d *need, now time.Time) bool {
-	streams, bytes := 0, 0.0
+// hasRoom reports whether the IDC's link wants an entry of c for d. Entries for
+// less urgent groups do not count, and nor do those that crawl. Among IDCs that
+// feed each other, each keeps one entry that goes at no other's pace.
+func (s *site) hasRoom(c *piece, d *need, now time.Time) bool {
+	streams, bytes, ownPace := 0, 0.0, s.tier
 	for _, t := range s.entries {
 		if !s.backlog.overtakes(d, t) && !t.crawls(now) {
 			streams++
 			bytes += s.left(t)
+			ownPace = ownPace || t.upstream == nil
 		}
 	}
 	if streams == len(s.entries) && streams >= min(max(3*len(s.nodes), relaySlots), maxEntries-expressSlots) {
 		return false
 	}
-	return len(s.entries) < maxEntries && (streams < s.minStreams() || bytes < s.window())
+	// A chunk that is entering a feeder goes at the feeder's pace in any case.
+	following := slices.ContainsFunc(s.feeders, func(f *site) bool { return f.entering(c) })
+	return len(s.entries) < maxEntries && (following || !ownPace || streams < s.minStreams() || bytes < s.window())
 }
 
 // hasSlot reports whether the node may start a transfer for d, given the usual
@@ -87,9 +92,6 @@ func (s *site) hasRoom(d *need, now time.Time) bool {
 func (n *member) hasSlot(limit int, b *backlog, d *need) bool {
 	if n.rest.failures > 0 {
 		return len(n.in) == 0 // one probe
-	}
-	if n.penalty == slowPenalty {
-		limit = slowSlots
 	}
 	if len(n.in) < limit {
 		return true
