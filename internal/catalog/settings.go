@@ -37,8 +37,8 @@ var defaults = map[string]string{
 	"retain.versions":    "5",
 	"retain.hold":        "24h",
 	"retain.uploads":     "24h",
-	"client.requests":    "20000",
-	"client.burst":       "200000",
+	"client.requests":    "50000",
+	"client.burst":       "500000",
 	"client.connections": "20000",
 }
 

@@ -1,0 +1,14 @@
+//go:build !linux
+
+package serve
+
+import (
+	"errors"
+	"os"
+)
+
+func (s *socket) canSplice() bool { return false }
+
+func (s *socket) cork(bool) {}
+
+func (s *socket) splice(*os.File, int64, int, func(int)) error { return errors.ErrUnsupported }
