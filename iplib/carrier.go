@@ -57,7 +57,9 @@ var carrierBySpelling = func() map[string]Carrier {
 // "电信" and "CHINANET" are "telecom", "as7922" and "7922" are "AS7922", and any
 // other name is put in lower case. A blank name is the unknown carrier.
 func ParseCarrier(s string) (Carrier, error) {
-	name := strings.Join(strings.Fields(strings.ToLower(norm.NFKC.String(s))), " ")
+	// Lower case can compose where upper case cannot, hence the second pass.
+	name := norm.NFKC.String(strings.ToLower(norm.NFKC.String(s)))
+	name = strings.Join(strings.Fields(name), " ")
 	if !utf8.ValidString(s) || !wellFormedCarrier(name) {
 		return "", fmt.Errorf("carrier %s must be printable text of at most %d bytes", quote(s), maxCarrierLen)
 	}
@@ -106,7 +108,9 @@ func parseASN(s string) (uint32, error) {
 	return uint32(n), nil
 }
 
+// asDigits strips "AS", and the ".0" that data frames give to whole numbers.
 func asDigits(s string) string {
+	s = strings.TrimSuffix(s, ".0")
 	if len(s) > len(asPrefix) && strings.EqualFold(s[:len(asPrefix)], asPrefix) {
 		return strings.TrimLeft(s[len(asPrefix):], "nN ")
 	}

@@ -20,13 +20,14 @@ func (s sample) publishedLayout(separator rune) layout {
 	endsInCountry := func(cells []string) bool {
 		return fits(5)(cells) && strings.EqualFold(cells[4], string(regionNamed(cells[0])))
 	}
+	provinceSecond := func(cells []string) bool { return isSubdivision(cellAt(cells, 1)) }
 	startsWithAddress := func(cells []string) bool {
 		return width(cells) > 1 && isPostal(cells[0]) && !isRegion(cells[1]) && (separator == words || !isRegion(cells[0]))
 	}
 	switch {
 	case s.any(endsInCountry):
 		return ip2region{width: 5, province: 1, isp: 3, code: 4}.reader()
-	case s.any(fits(5)):
+	case s.any(fits(5)) && !s.any(provinceSecond):
 		return ip2region{width: 5, province: 2, isp: 4, code: noColumn}.reader()
 	case s.any(fits(4)):
 		return ip2region{width: 4, province: 1, isp: 3, code: noColumn}.reader()
@@ -48,17 +49,19 @@ type ip2region struct{ width, province, isp, code int }
 func (l ip2region) reader() layout {
 	parseCarrier := memoize(ParseCarrier)
 	// The data has names for oceans, continents and reserved space: those are unknown.
-	lenientRegion := memoize(func(s string) (Region, error) {
+	parseRegion := memoize(func(s string) (Region, error) {
 		return cmp.Or(regionByCode(strings.ToUpper(s)), regionNamed(s), locate(s)), nil
 	})
+	region := func(s string) Region {
+		r, _ := parseRegion(s)
+		return r
+	}
 	return func(cells []string) (p Place, err error) {
 		if len(cells) < l.width || width(cells) > l.width {
 			return p, fmt.Errorf("%d columns after the addresses, but this ip2region list has %d", width(cells), l.width)
 		}
-		p.Region, _ = lenientRegion(cmp.Or(known(cellAt(cells, l.code)), cells[0]))
-		if p.Region == "CN" {
-			province, _ := lenientRegion(cells[l.province])
-			p.Region = cmp.Or(province, p.Region)
+		if p.Region = cmp.Or(region(cellAt(cells, l.code)), region(cells[0])); p.Region == "CN" {
+			p.Region = cmp.Or(region(cells[l.province]), p.Region)
 		}
 		p.Carrier, err = parseCarrier(known(cells[l.isp]))
 		return p.onMainland().settled(), err

@@ -3,6 +3,7 @@ package iplib
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -13,6 +14,10 @@ type layout func(cells []string) (Place, error)
 // sampleRows is how many rows decide the layout. One is too few: the published
 // lists begin with reserved ranges, whose cells are all placeholders.
 const sampleRows = 1000
+
+// numberLike takes in ASNs that a spreadsheet has mangled, so that they are
+// reported and do not become carriers' names.
+var numberLike = regexp.MustCompile(`^(?i:asn? ?)?\pN[\pN\pZ.,Ee+]*$`)
 
 // chooseLayout goes by the header, or else by the cells of the first rows.
 func chooseLayout(l list, carrier Carrier) (layout, error) {
@@ -65,7 +70,7 @@ func (s sample) plainLayout(l list, carrier Carrier) (layout, error) {
 	switch {
 	case width(s[0]) == 0 && (carrier != "" || !s.any(func(cells []string) bool { return width(cells) > 0 })):
 		most = 0
-	case isDigits(cellAt(s[0], 0)) && !l.nginx, s.mostly(isASN) && !l.nginx:
+	case !l.nginx && (numberLike.MatchString(cellAt(s[0], 0)) || s.mostly(numberLike.MatchString)):
 		c.asn = 0
 		return c.reader(carrier) // the AS's name and country of registration follow
 	case s.mostly(isCountryCode) && !l.nginx:
@@ -103,8 +108,6 @@ func joinName(cells []string) []string {
 	}
 	return []string{strings.Join(cells, " ")}
 }
-
-func isASN(cell string) bool { return isDigits(asDigits(cell)) }
 
 func isRegion(cell string) bool {
 	r, _ := ParseRegion(cell)

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
 )
 
 // Options are the flags of an import.
@@ -81,13 +82,18 @@ func decodeText(data []byte, encoding string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("--encoding %s is not known: try gb18030, big5 or utf-16le", quote(encoding))
 	}
+	// Decoders put U+FFFD in place of bytes that are not in their encoding. Valid
+	// UTF-8 may hold it too, in a name that was mangled before it reached the list.
+	signs := []string{"\x00", string(utf8.RuneError)}
+	if enc == unicode.UTF8 && utf8.Valid(data) {
+		signs = signs[:1]
+	}
 	if data, err = enc.NewDecoder().Bytes(data); err != nil {
 		return "", fmt.Errorf("read the file as %s: %w", encoding, err)
 	}
 	text := string(bytes.TrimPrefix(data, []byte("\ufeff")))
 	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
-	// Decoders put U+FFFD in place of bytes that are not in their encoding.
-	for _, bad := range []string{string(utf8.RuneError), "\x00"} {
+	for _, bad := range signs {
 		if before, _, found := strings.Cut(text, bad); found {
 			return "", atLine(1+strings.Count(before, "\n"),
 				fmt.Errorf("not %s text: name the file's encoding with --encoding, such as gb18030 or utf-16le", encoding))

@@ -14,9 +14,6 @@ import (
 // leadingRange reads the range that a row starts with, from one cell or from
 // two, and returns the cells after it.
 func leadingRange(cells []string) (first, last netip.Addr, rest []string, err error) {
-	for len(cells) > 1 && cells[0] == "" {
-		cells = cells[1:]
-	}
 	start, second := cellAt(cells, 0), cellAt(cells, 1)
 	switch {
 	case strings.ContainsAny(start, "/-"):

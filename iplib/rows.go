@@ -19,6 +19,7 @@ type list struct {
 	text      string
 	firstLine int
 	separator rune
+	indent    int     // empty columns on the left
 	header    *header // nil if the file has none
 	nginx     bool    // inside a geo block
 }
@@ -71,9 +72,12 @@ func (l list) skips(cells []string) (bool, error) {
 func (l list) takeAddresses(r *row) (err error) {
 	if l.header != nil {
 		r.first, r.last, err = l.header.addresses(r.cells)
-	} else {
-		r.first, r.last, r.cells, err = leadingRange(r.cells)
+		return err
 	}
+	if slices.IndexFunc(r.cells, filled) != l.indent {
+		return errors.New("the range does not start in the same column as on the other lines")
+	}
+	r.first, r.last, r.cells, err = leadingRange(r.cells[l.indent:])
 	return err
 }
 
