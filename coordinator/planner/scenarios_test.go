@@ -15,6 +15,8 @@ const (
 	exactlyOne = 1.00001
 )
 
+var allToAll = [][2]int{{0, 1}, {0, 2}, {1, 0}, {1, 2}, {2, 0}, {2, 1}}
+
 func atMost(tb testing.TB, what string, got, limit float64) {
 	tb.Helper()
 	tb.Logf("%s: %.4f", what, got)
@@ -83,7 +85,7 @@ func TestSmallFileHasNoSecondLeg(t *testing.T) {
 
 func TestThinCentreSendsOneCopy(t *testing.T) {
 	for name, routes := range map[string][][2]int{
-		"all to all": {{0, 1}, {0, 2}, {1, 0}, {1, 2}, {2, 0}, {2, 1}},
+		"all to all": allToAll,
 		"ring":       {{0, 1}, {1, 2}, {2, 0}},
 		"tiers":      {{2, 1}, {1, 0}},
 	} {
@@ -140,9 +142,23 @@ func TestSlowNodeDoesNotHoldUpTheOthers(t *testing.T) {
 	}
 }
 
+func TestSlowNodeOfTwoIsToldFromItsNeighbour(t *testing.T) {
+	for from := time.Duration(0); from <= 18*time.Second; from += time.Second {
+		for i := range 2 {
+			l := lab()
+			l.idcs, l.nodes = 1, 2
+			w := newWorld(t, l)
+			slow := w.all[i]
+			w.at(from, func() { slow.in.rate, slow.out.rate = 10*mbit, 10*mbit })
+			w.put(1, large, uploadRate)
+			atMost(t, fmt.Sprint("line times, node ", i, " slow from ", from), w.lineTimes(w.spread(except(w.all, slow))), 1.15)
+		}
+	}
+}
+
 func TestSlowIDCDoesNotHoldUpThoseItIsRoutedTo(t *testing.T) {
 	w := newWorld(t, lab())
-	w.route([2]int{0, 1}, [2]int{0, 2}, [2]int{1, 0}, [2]int{1, 2}, [2]int{2, 0}, [2]int{2, 1})
+	w.route(allToAll...)
 	w.idcs[0].in.rate, w.idcs[0].out.rate = 10*mbit, 10*mbit
 	w.put(1, large, uploadRate)
 	atMost(t, "line times", w.lineTimes(w.spread(w.all[4:])), 1.1)
@@ -165,6 +181,9 @@ func TestStarvedMachinePaysOnce(t *testing.T) {
 			l.idcRate = 400 * mbit
 		}
 		w := newWorld(t, l)
+		if seed%3 == 0 {
+			w.route(allToAll...)
+		}
 		for _, h := range slices.Concat(w.all, w.centre.hosts) {
 			for at := time.Duration(0); at < 2*time.Minute; at += time.Duration(w.rand.Int64N(int64(time.Second))) {
 				length := time.Duration(w.rand.Int64N(int64(time.Second)))

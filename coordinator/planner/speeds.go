@@ -1,6 +1,9 @@
 package planner
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	sampleEvery = 500 * time.Millisecond
@@ -68,7 +71,7 @@ func (v *verdict) weigh(rate, expected float64, now time.Time) {
 	}
 }
 
-// sender is the verdict on the link that t leaves by.
+// sender is the pace of the link that t leaves by.
 func (t *transfer) sender() *pace {
 	if t.origin == routed && !t.source.poor() {
 		return &t.source.site.pace
@@ -97,7 +100,7 @@ func (p *Planner) sampleSpeeds() bool {
 	}
 	for n := range p.everyMember {
 		for _, t := range n.in {
-			if !t.started.After(began) && n.intake.strikes == 0 {
+			if t.telling(began) && n.intake.strikes == 0 {
 				t.sender().expected += t.possible()
 			}
 		}
@@ -133,12 +136,19 @@ func (n *member) weighIntake(began, now time.Time) {
 	expected := 0.0
 	for _, t := range n.in {
 		t.rate, t.sampled = float64(t.bytes-t.sampled)/seconds, t.bytes
-		// It had work all the while, and not from just one source that may be slow.
-		if !t.started.After(began) && (t.origin != local || t.source != n.in[len(n.in)-1].source) {
+		if t.telling(began) {
 			expected = n.site.received.rate
 		}
 	}
 	n.intake.weigh(n.received.rate, expected, now)
+}
+
+// telling reports whether t's rate is evidence about its two ends. It must have
+// run since began. And if a node fetches from just one neighbour, there is no
+// knowing which of the two is slow.
+func (t *transfer) telling(began time.Time) bool {
+	return !t.started.After(began) && (t.origin != local ||
+		slices.ContainsFunc(t.node.in, func(other *transfer) bool { return other.source != t.source }))
 }
 
 // possible is the rate that t could have had from a good source.

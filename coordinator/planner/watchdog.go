@@ -72,7 +72,7 @@ func (p *Planner) betterWay(t *transfer) bool {
 	n, s, c := t.node, t.node.site, t.piece
 	if t.origin == local {
 		return t.crawls(p.now) && !n.intake.slow(p.now) && t.outlasts(1, float64(c.size()-t.bytes)) &&
-			p.good(p.localSource(n, c, t), n)
+			!t.feedsEntry() && p.good(p.localSource(n, c, t), n)
 	}
 	// What an entry has brought so far is paid for, so the bar is higher.
 	if s.holds(c) || s.received.peak == 0 || !t.outlasts(1+2*float64(c.size())/s.received.peak, s.left(t)) {
@@ -83,7 +83,16 @@ func (p *Planner) betterWay(t *transfer) bool {
 			return other.receives(p.now) && !other.intake.slow(p.now) && p.outsideSource(other, c, t) != nil
 		})
 	}
-	return t.sender().output.proven(p.now) && !s.capped && p.good(p.outsideSource(n, c, t), n)
+	// A sender's rate depends on its receivers, so it takes more samples to convict.
+	sender := t.sender().output
+	return sender.proven(p.now) && sender.strikes >= 5 && !s.capped && p.good(p.outsideSource(n, c, t), n)
+}
+
+// feedsEntry reports whether another IDC has paid for bytes that hang on t.
+func (t *transfer) feedsEntry() bool {
+	return slices.ContainsFunc(t.node.out, func(d *transfer) bool {
+		return d.upstream == t && (d.origin != local || d.feedsEntry())
+	})
 }
 
 // outlasts reports whether t needs more than seconds for bytes at its latest rate.

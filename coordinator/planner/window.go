@@ -68,12 +68,13 @@ func (l *link) left(t *transfer) float64 {
 }
 
 // hasRoom reports whether the IDC's link wants an entry of c for d. Entries for
-// less urgent groups do not count, and nor do those that crawl. Among IDCs that
-// feed each other, each keeps one entry that goes at no other's pace.
+// less urgent groups do not count, and nor do those that may be crawling: a
+// fresh one beside them shows whether they are. Among IDCs that feed each
+// other, each keeps one entry that goes at no other's pace.
 func (s *site) hasRoom(c *piece, d *need, now time.Time) bool {
 	streams, bytes, ownPace := 0, 0.0, s.tier
 	for _, t := range s.entries {
-		if !s.backlog.overtakes(d, t) && !t.crawls(now) {
+		if !s.backlog.overtakes(d, t) && !t.crawls(now) && t.node.intake.strikes == 0 {
 			streams++
 			bytes += s.left(t)
 			ownPace = ownPace || t.upstream == nil
