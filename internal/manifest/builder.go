@@ -18,11 +18,7 @@ func (b *Builder) Add(f File, chunks []chunk.Ref) {
 	extents := make([]Extent, 0, len(f.Extents))
 	for _, e := range f.Extents {
 		e.Chunk = b.intern(chunks[e.Chunk])
-		if n := len(extents) - 1; n >= 0 && extents[n].Chunk == e.Chunk && extents[n].Offset+extents[n].Length == e.Offset {
-			extents[n].Length += e.Length
-			continue
-		}
-		extents = append(extents, e)
+		extents = AppendExtent(extents, e)
 	}
 	f.Extents = slices.Clip(extents)
 	b.m.Files = append(b.m.Files, f)
@@ -42,4 +38,13 @@ func (b *Builder) intern(ref chunk.Ref) uint32 {
 		b.m.Chunks = append(b.m.Chunks, ref)
 	}
 	return i
+}
+
+// AppendExtent adds e to extents, as part of the last one if the two touch.
+func AppendExtent(extents []Extent, e Extent) []Extent {
+	if n := len(extents) - 1; n >= 0 && extents[n].Chunk == e.Chunk && extents[n].Offset+extents[n].Length == e.Offset {
+		extents[n].Length += e.Length
+		return extents
+	}
+	return append(extents, e)
 }

@@ -1,0 +1,7 @@
+//go:build !linux && !darwin
+
+package pack
+
+import "io/fs"
+
+func inodeOf(fs.FileInfo) inode { return inode{} }
