@@ -45,6 +45,13 @@ type choice struct {
 	route  *route
 }
 
+// search is a look for a version's holders, with all that its result depends on.
+type search struct {
+	content       cluster.ContentID
+	knownAt       cluster.Seq
+	era, progress uint64
+}
+
 // stage is one place to look for a node.
 type stage struct {
 	step  Step
@@ -56,7 +63,7 @@ type stage struct {
 func (r *route) stages() iter.Seq[stage] {
 	return func(yield func(stage) bool) {
 		if lowThenMedium(r.carrier, CarrierLow, CarrierMedium, yield) &&
-			lowThenMedium(r.anywhere, AnyLow, AnyMedium, yield) && len(r.anywhere) > 0 {
+			lowThenMedium(r.anywhere, AnyLow, AnyMedium, yield) {
 			yield(stage{AllFull, widest(r.anywhere), fullBand})
 		}
 	}
@@ -79,18 +86,30 @@ func lowThenMedium(circles []*pool, low, medium Step, yield func(stage) bool) bo
 // choose goes through the steps, and leaves q.mayFetch set if it took the fifth.
 func (f *fleet) choose(q *query) choice {
 	r := f.route(q.place, q.reach)
-	for _, q.mayFetch = range [...]bool{false, true} {
-		for s := range r.stages() {
-			m, ok := s.pool.take(s.pool.band(s.level, f.era, q.now), q)
-			if ok && q.mayFetch {
-				return choice{Fetching, m, r}
-			}
-			if ok {
-				return choice{s.step, m, r}
-			}
+	if len(r.anywhere) == 0 {
+		return choice{step: Coordinator, route: r}
+	}
+	all, search := widest(r.anywhere), search{q.content, q.knownAt, f.era, f.progress}
+	if all.inVain != search {
+		if c, ok := f.first(r, q); ok {
+			return c
 		}
+		all.inVain = search
+	}
+	q.mayFetch = true
+	if c, ok := f.first(r, q); ok {
+		return choice{Fetching, c.member, r}
 	}
 	return choice{step: Coordinator, route: r}
+}
+
+func (f *fleet) first(r *route, q *query) (choice, bool) {
+	for s := range r.stages() {
+		if m, ok := s.pool.take(s.pool.band(s.level, f.era, q.now), q); ok {
+			return choice{s.step, m, r}, true
+		}
+	}
+	return choice{}, false
 }
 
 // urls lists the chosen node and the next best. A client that uses them all at

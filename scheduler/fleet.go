@@ -29,6 +29,7 @@ type fleet struct {
 	settings *catalog.Settings
 	tickedAt time.Time
 	era      uint64 // rankings made in an earlier one are stale
+	progress uint64 // counts the times that a node may have come to hold something
 	atlas    *atlas // nil when the nodes have changed
 }
 

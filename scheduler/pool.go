@@ -37,6 +37,7 @@ type pool struct {
 	era     uint64
 	least   float64 // the lowest utilisation in that era
 	bands   [fullBand + 1]band
+	inVain  search // the last that found nobody, which a crowd would repeat
 }
 
 // band is the members below some load.

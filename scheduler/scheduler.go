@@ -84,8 +84,13 @@ func (s *Scheduler) Report(id cluster.MemberID, load *pb.Load, now time.Time) {
 // SetProgress records how far a node has followed the catalog, and which
 // versions it has come to lack or to hold since the last call.
 func (s *Scheduler) SetProgress(id cluster.MemberID, seq cluster.Seq, incomplete, complete []cluster.ContentID) {
-	s.update(id, func(n *node) { n.progress(seq, incomplete, complete) })
-	s.progressed.Send()
+	s.update(id, func(n *node) {
+		if seq != n.seq || len(complete) > 0 {
+			s.fleet.progress++
+			s.progressed.Send()
+		}
+		n.progress(seq, incomplete, complete)
+	})
 }
 
 // Utilisation is the share of a node's capacity that is taken. It may pass 1.

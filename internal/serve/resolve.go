@@ -11,6 +11,7 @@ import (
 	"spate/internal/cluster"
 	"spate/internal/link"
 	"spate/internal/manifest"
+	"spate/internal/name"
 )
 
 const (
@@ -62,30 +63,33 @@ func (x *exchange) answer(request link.Request) {
 }
 
 // resolve finds the version that r may read, or else answers. It drops a
-// signature that is of no use, so that none is passed on.
+// signature that is not valid, so that it is not passed on.
 func (x *exchange) resolve(r *link.Request) (catalog.Target, bool) {
 	state := x.cfg.Catalog.State()
-	target, found := state.Resolve(r.Path, r.Version, x.now)
-	if (!found || !target.Public() && r.Signature == "") && mayArrive(state, *r) {
+	var opened name.Path // the release that the signature is good for
+	var refusal error
+	if r.Signature != "" {
+		if opened, refusal = r.Verify(state.Cluster().GetLinkKey(), x.now); refusal != nil {
+			r.Signature = ""
+		}
+	}
+	find := func() (catalog.Target, bool) {
+		target, found := state.Resolve(r.Path, r.Version, x.now)
+		return target, found && (target.Public() || target.Release.Name == string(opened))
+	}
+	target, ok := find()
+	if !ok && refusal == nil && mayArrive(state, *r) {
 		state = x.awaitFeed(*r)
-		target, found = state.Resolve(r.Path, r.Version, x.now)
+		target, ok = find()
 	}
-	public := found && target.Public()
-	if r.Signature != "" && state.Cluster() != nil {
-		release, err := r.Verify(state.Cluster().LinkKey, x.now)
-		if err == nil && found && string(release) == target.Release.Name {
-			return target, true
-		}
-		if err != nil && !public && x.ignorance(state) == nil {
-			x.text(http.StatusForbidden, err.Error())
-			return target, false
-		}
-	}
-	r.Signature = ""
-	if !public {
+	switch {
+	case ok:
+	case refusal != nil && x.ignorance(state) == nil:
+		x.text(http.StatusForbidden, refusal.Error())
+	default:
 		x.miss(state)
 	}
-	return target, public
+	return target, ok
 }
 
 // mayArrive reports whether r names a version newer than state knows. Without a
