@@ -14,9 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
 )
 
 // CLI runs client commands. It is a value: copy it to change a field.
@@ -92,19 +89,13 @@ func (c CLI) Run(ctx context.Context, args ...string) (Result, error) {
 	return j.Result()
 }
 
-// JSON runs a command with --json and decodes its output into out, which is a
-// protocol message or else a pointer for encoding/json.
+// JSON runs a command with --json and decodes its output into out.
 func (c CLI) JSON(ctx context.Context, out any, args ...string) error {
 	r, err := c.Run(ctx, slices.Concat(args, []string{"--json"})...)
 	if err != nil {
 		return err
 	}
-	if m, ok := out.(proto.Message); ok {
-		err = protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal([]byte(r.Stdout), m)
-	} else {
-		err = json.Unmarshal([]byte(r.Stdout), out)
-	}
-	if err != nil {
+	if err := json.Unmarshal([]byte(r.Stdout), out); err != nil {
 		return fmt.Errorf("decode the output of spate %s: %w\n%s", args[0], err, tail(r.Stdout))
 	}
 	return nil

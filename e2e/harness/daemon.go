@@ -17,7 +17,7 @@ import (
 	"spate/internal/cluster"
 )
 
-var readyLine = regexp.MustCompile(`(?m)\bmsg=ready\b`)
+var readyLine = regexp.MustCompile(`\bmsg=ready\b|"msg":"ready"`)
 
 // Spec describes a daemon. Only a node's IDC is required.
 type Spec struct {
@@ -68,12 +68,13 @@ func (d *Daemon) URL(path string) string { return "http://" + d.HTTPAddress() + 
 
 // Args returns the daemon's command line, which is the same at every start.
 func (d *Daemon) Args() []string {
-	args := []string{string(d.Role), "--data", d.Dir, "--listen", d.Address(), "--http", d.HTTPAddress(), "--admin", d.AdminAddress()}
+	args := []string{string(d.Role), "--data", d.Dir, "--name", d.Name}
+	args = append(args, "--listen", d.Address(), "--http", d.HTTPAddress(), "--admin", d.AdminAddress())
 	if d.Join != "" {
 		args = append(args, "--join", d.Join)
 	}
 	if d.Role == cluster.Node {
-		args = append(args, "--name", d.Name, "--idc", d.IDC)
+		args = append(args, "--idc", d.IDC)
 	}
 	for _, carrier := range d.Carriers {
 		args = append(args, "--carrier", carrier)
