@@ -44,7 +44,7 @@ type body struct {
 }
 
 func newBody(x *exchange, m *manifest.Manifest, f *manifest.File) body {
-	return body{cursor: cursor{extents: f.Extents}, server: x.Server, ctx: x.r.Context(), chunks: m.Chunks, size: f.Size}
+	return body{cursor: cursor{extents: f.Extents}, server: x.Server, ctx: x.ctx, chunks: m.Chunks, size: f.Size}
 }
 
 func (b *body) open(index uint32) (*store.Handle, error) {

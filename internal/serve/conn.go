@@ -1,81 +1,140 @@
 package serve
 
 import (
+	"bufio"
+	"context"
 	"crypto/tls"
 	"io"
+	"net"
+	"net/http"
 	"net/netip"
-	"sync/atomic"
+	"runtime/debug"
 	"time"
 )
 
-// tlsHandshake is the first byte of a TLS connection, and of no HTTP request.
-const tlsHandshake = 0x16
+const (
+	// tlsHandshake is the first byte of a TLS connection, and of no HTTP request.
+	tlsHandshake = 0x16
+	// lingerFor is how long unwanted input is read before a close. Closing on it
+	// would reset the connection, and the client might lose the answer.
+	lingerFor = 500 * time.Millisecond
+)
 
-// conn is a connection as net/http sees it: plain text, whether or not there is
-// TLS beneath. A download writes its body to it directly; see output.
+// conn is one connection. Only interruptRead and abort are for other goroutines.
 type conn struct {
-	*socket
-	peer netip.Addr
-	seat seat // zero for a trusted proxy, whose clients take one for each request
+	server *Server
+	socket *socket
+	ctx    context.Context
+	cancel context.CancelFunc
+	peer   netip.Addr
+	seat   seat // zero for a trusted proxy, whose clients take one for each request
 
-	tlsConfig *tls.Config // nil once it is known whether the client speaks TLS
-	tls       atomic.Pointer[tls.Conn]
-	out       output
+	stream  net.Conn // the socket, or TLS over it
+	limited io.LimitedReader
+	reader  *bufio.Reader
+	header  http.Header // of the response; reused
+	watch   hangupWatch
 }
 
-func (c *conn) proxied() bool { return c.seat.client == nil }
-func (c *conn) secure() bool  { return c.tls.Load() != nil }
-
-func (c *conn) stream() io.ReadWriter {
-	if t := c.tls.Load(); t != nil {
-		return t
+func newConn(s *Server, nc net.Conn) *conn {
+	c := &conn{server: s, socket: newSocket(nc, s.timeouts.stall), header: http.Header{}}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.stream, c.watch.conn = c.socket, c
+	if peer, ok := nc.RemoteAddr().(*net.TCPAddr); ok {
+		c.peer = plain(peer.AddrPort().Addr())
 	}
-	return c.socket
+	if !s.trusts(c.peer) {
+		c.seat = s.clients.enter(c.peer)
+	}
+	return c
 }
 
-func (c *conn) Read(p []byte) (int, error) {
-	if c.tlsConfig != nil {
-		first, err := c.peek()
-		if err != nil {
-			return 0, err
+func (c *conn) serve() {
+	defer c.close()
+	// Far past its cap, a client may not hold descriptors waiting for a 429.
+	if limit := c.server.cfg.Catalog.Settings().ClientConnections; limit > 0 && c.seat.rank-limit > maxRefusing {
+		return
+	}
+	if !c.await(c.server.timeouts.header) || !c.negotiate() {
+		return
+	}
+	for c.exchange() && c.await(c.server.timeouts.idle) {
+	}
+}
+
+// await gives the client some time to speak, unless the server is draining.
+// Shutdown takes the two steps in the other order, so one sees the other.
+func (c *conn) await(d time.Duration) bool {
+	return c.socket.SetReadDeadline(time.Now().Add(d)) == nil && c.server.draining.Err() == nil
+}
+
+// negotiate starts TLS if the client does, and the server has a certificate.
+func (c *conn) negotiate() bool {
+	first, err := c.socket.peek()
+	if err != nil {
+		return false
+	}
+	if first == tlsHandshake {
+		if c.server.tls == nil {
+			return false
 		}
-		if first == tlsHandshake {
-			c.tls.Store(tls.Server(c.socket, c.tlsConfig))
+		c.stream = tls.Server(c.socket, c.server.tls)
+	}
+	c.limited.R = c.stream
+	c.reader = bufio.NewReader(&c.limited)
+	return true
+}
+
+func (c *conn) secure() bool { return c.stream != net.Conn(c.socket) }
+
+// exchange answers one request, and reports whether another may follow.
+func (c *conn) exchange() bool {
+	r, refusal := c.readRequest()
+	if r == nil {
+		return false
+	}
+	// No request here needs a body, so none is read: the connection ends instead.
+	unread := refusal != 0 || r.ContentLength != 0
+	clear(c.header)
+	x := &exchange{Server: c.server, r: r, ctx: c.ctx, now: time.Now(), peer: c.peer, client: c.peer, secure: c.secure()}
+	x.w = response{conn: c, request: r, date: x.now, last: unread || r.Close}
+	if refusal != 0 {
+		x.text(refusal, http.StatusText(refusal))
+		x.record()
+	} else {
+		c.handle(x)
+	}
+	reusable := x.w.end()
+	if unread && c.socket.SetReadDeadline(time.Now().Add(lingerFor)) == nil {
+		_, _ = io.Copy(io.Discard, c.stream)
+	}
+	return reusable && c.ctx.Err() == nil
+}
+
+func (c *conn) handle(x *exchange) {
+	c.watch.start()
+	defer c.watch.stop()
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.server.cfg.Log.Error("panic in a download", "path", x.r.URL.Path, "cause", cause, "stack", string(debug.Stack()))
+			c.abort()
 		}
-		c.tlsConfig = nil
-	}
-	return c.stream().Read(p)
+	}()
+	x.handle(c.seat)
 }
 
-func (c *conn) Write(p []byte) (int, error) {
-	if c.out.buffer != nil {
-		c.out.pending = append(c.out.pending, p...)
-		return len(p), nil
-	}
-	return c.stream().Write(p)
+func (c *conn) interruptRead() { _ = c.socket.SetReadDeadline(time.Unix(1, 0)) }
+
+func (c *conn) abort() {
+	c.cancel()
+	_ = c.socket.Close()
 }
 
-// alreadySent stands for body bytes that went to the connection directly.
-// net/http must count them to keep the connection alive. Passing it the body
-// itself would also work, but it holds a 32 KiB buffer for as long as that takes.
-type alreadySent int64
-
-func (alreadySent) Read([]byte) (int, error) { return 0, io.EOF }
-
-func (c *conn) ReadFrom(r io.Reader) (int64, error) {
-	if n, ok := r.(alreadySent); ok {
-		return int64(n), nil
+func (c *conn) close() {
+	c.cancel()
+	if c.seat.client != nil {
+		c.server.clients.leave(c.seat)
 	}
-	return io.Copy(c.stream(), r)
-}
-
-// SetWriteDeadline does nothing: the socket keeps its own.
-func (c *conn) SetWriteDeadline(time.Time) error { return nil }
-
-func (c *conn) Close() error {
-	c.closing.Store(true)
-	if t := c.tls.Load(); t != nil {
-		return t.Close()
-	}
-	return c.socket.Close()
+	c.socket.closing = true
+	_ = c.stream.Close()
 }

@@ -1,8 +1,8 @@
 package serve
 
 import (
+	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -14,38 +14,31 @@ import (
 
 // Header values that never change are shared, to spare each response a slice.
 var (
-	anyOrigin = []string{"*"}
-	noSniff   = []string{"nosniff"}
-	noStore   = []string{"no-store"}
+	noSniff = []string{"nosniff"}
+	noBody  = []string{"0"}
+	noStore = []string{"no-store"}
 )
 
 // exchange is one request and its response.
 type exchange struct {
 	*Server
-	w      http.ResponseWriter
+	w      response
 	r      *http.Request
-	conn   *conn
+	ctx    context.Context // ends when the client has left
 	now    time.Time
-	client netip.Addr
-	secure bool // the client speaks HTTPS, to this server or to a proxy
-
-	status int
+	peer   netip.Addr
+	client netip.Addr // the peer, or whom it forwards for
+	secure bool       // the client speaks HTTPS, to this server or to a proxy
 	sent   int64
 }
 
-func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
-	c := r.Context().Value(connKey{}).(*conn)
-	x := &exchange{Server: s, w: w, r: r, conn: c, now: time.Now(), client: c.peer, secure: c.secure()}
-	seat := c.seat
-	if c.proxied() {
-		x.client, x.secure = s.forwarded(r.Header, x.client, x.secure)
-		seat = s.clients.enter(x.client)
-		defer s.clients.leave(seat)
+// handle answers, and counts the request against seat unless it came by proxy.
+func (x *exchange) handle(seat seat) {
+	if seat.client == nil {
+		x.client, x.secure = x.forwarded(x.r.Header, x.peer, x.secure)
+		seat = x.clients.enter(x.client)
+		defer x.clients.leave(seat)
 	}
-	if r.ContentLength != 0 {
-		_ = c.SetReadDeadline(x.now.Add(headerTimeout)) // net/http will drain the body
-	}
-	w.Header()["Access-Control-Allow-Origin"] = anyOrigin
 	x.route(seat)
 	x.record()
 }
@@ -80,7 +73,7 @@ func (x *exchange) otherMethod() {
 	h.Set("Access-Control-Allow-Methods", methods)
 	h.Set("Access-Control-Allow-Headers", "Range, If-Range, If-Match, If-None-Match, If-Modified-Since, If-Unmodified-Since, *")
 	h.Set("Access-Control-Max-Age", "86400")
-	x.writeHeader(http.StatusNoContent)
+	x.w.WriteHeader(http.StatusNoContent)
 }
 
 func (x *exchange) readiness() {
@@ -99,7 +92,7 @@ func (x *exchange) readiness() {
 func (x *exchange) admit(seat seat) bool {
 	limits := x.cfg.Catalog.Settings()
 	if limits.ClientConnections > 0 && seat.rank > limits.ClientConnections {
-		x.w.Header().Set("Connection", "close")
+		x.w.last = true
 		x.retryLater(http.StatusTooManyRequests, "too many connections from your address", time.Second)
 		return false
 	}
@@ -120,12 +113,11 @@ func (x *exchange) retryLater(status int, why string, wait time.Duration) {
 func (x *exchange) unavailable(err error) {
 	x.logFailure(err)
 	clear(x.w.Header())
-	x.w.Header()["Access-Control-Allow-Origin"] = anyOrigin
 	x.retryLater(http.StatusServiceUnavailable, "this server cannot get the file's bytes now", time.Second)
 }
 
 func (x *exchange) logFailure(err error) {
-	if x.r.Context().Err() == nil {
+	if x.ctx.Err() == nil {
 		x.cfg.Log.Warn("cannot serve a download", "path", x.r.URL.Path, "err", err)
 	}
 }
@@ -134,16 +126,12 @@ func (x *exchange) text(status int, message string) {
 	h := x.w.Header()
 	h.Set("Content-Type", "text/plain; charset=utf-8")
 	h["X-Content-Type-Options"], h["Cache-Control"] = noSniff, noStore
-	x.writeHeader(status)
-	_, _ = io.WriteString(x.w, message+"\n")
-}
-
-func (x *exchange) writeHeader(status int) {
-	x.status = status
+	h.Set("Content-Length", strconv.Itoa(len(message)+1))
 	x.w.WriteHeader(status)
+	_, _ = x.w.Write([]byte(message + "\n"))
 }
 
-// Write sends body bytes through net/http, and counts them.
+// Write sends body bytes, and counts them.
 func (x *exchange) Write(p []byte) (int, error) {
 	n, err := x.w.Write(p)
 	x.progress(n)
@@ -157,16 +145,16 @@ func (x *exchange) progress(n int) {
 
 // record leaves out the query, which may hold a signature.
 func (x *exchange) record() {
-	x.meter.responses[x.status/100].Add(1)
+	x.meter.responses[x.w.status/100].Add(1)
 	if x.cfg.AccessLog == nil {
 		return
 	}
-	x.cfg.AccessLog.LogAttrs(x.r.Context(), slog.LevelInfo, "request",
+	x.cfg.AccessLog.LogAttrs(x.ctx, slog.LevelInfo, "request",
 		slog.String("client", x.client.String()),
 		slog.String("method", x.r.Method),
 		slog.String("path", x.r.URL.Path),
 		slog.String("range", x.r.Header.Get("Range")),
-		slog.Int("status", x.status),
+		slog.Int("status", x.w.status),
 		slog.Int64("bytes", x.sent),
 		slog.Duration("took", time.Since(x.now)),
 		slog.String("location", withoutQuery(x.w.Header().Get("Location"))),

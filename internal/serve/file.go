@@ -33,7 +33,7 @@ type download struct {
 	*exchange
 	body     body
 	intended int   // the status to send
-	err      error // why the body's bytes could not be had
+	err      error // why the body fell short
 	counted  int64 // 1 if this response is a download
 }
 
@@ -91,18 +91,18 @@ func (d *download) serveConditional(v *pb.Version) {
 	http.ServeContent(d, d.r, "", v.CreatedAt.AsTime(), io.NewSectionReader(&reader, 0, d.body.size))
 }
 
-// finish ends the response. If the body fell short of its length, net/http
-// closes the connection, so no client takes it for complete.
+// finish ends the response. If the body fell short of its length, the
+// connection is closed, so no client takes it for complete.
 func (d *download) finish(v *pb.Version) {
 	switch {
 	case d.err == nil:
 		d.commit()
-	case d.status == 0:
+	case d.w.status == 0:
 		d.unavailable(d.err)
-	default:
+	case !clientGone(d.err):
 		d.logFailure(d.err)
 	}
-	if (d.status == http.StatusOK || d.status == http.StatusPartialContent) && d.sent+d.counted > 0 {
+	if (d.w.status == http.StatusOK || d.w.status == http.StatusPartialContent) && d.sent+d.counted > 0 {
 		d.counts.add(countKey{v.Release, d.client}, d.counted, d.sent)
 	}
 }
@@ -111,8 +111,8 @@ func (d *download) Header() http.Header    { return d.w.Header() }
 func (d *download) WriteHeader(status int) { d.intended = status }
 
 func (d *download) commit() {
-	if d.status == 0 {
-		d.writeHeader(d.intended)
+	if d.w.status == 0 {
+		d.w.WriteHeader(d.intended)
 	}
 }
 
@@ -141,7 +141,7 @@ func (d *download) ReadFrom(r io.Reader) (int64, error) {
 
 // send writes the header and one run of the file.
 func (d *download) send(from, length int64) {
-	run := d.body.run(from, length)
+	run, progress := d.body.run(from, length), d.progress
 	defer run.close()
 	for run.more() {
 		file, offset, n, err := run.next()
@@ -149,17 +149,10 @@ func (d *download) send(from, length int64) {
 			d.err = err
 			break
 		}
-		if d.status == 0 {
-			d.conn.begin(length, d.progress)
-			d.commit()
-			d.w.(http.Flusher).Flush()
-		}
-		if d.conn.send(file, offset, n) != nil {
+		d.commit()
+		if d.err = d.w.sendFile(file, offset, n, progress); d.err != nil {
 			break
 		}
-	}
-	if d.status != 0 && d.conn.end() == nil {
-		_, _ = d.w.(io.ReaderFrom).ReadFrom(alreadySent(d.sent))
 	}
 	if from == 0 && d.sent >= min(d.body.size, countAfter) {
 		d.counted = 1

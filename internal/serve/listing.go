@@ -26,12 +26,12 @@ func (x *exchange) list(s *subject) {
 	h.Set("Etag", etag)
 	h["Cache-Control"], h["Access-Control-Expose-Headers"] = s.cacheControl(x.now), exposedHeaders
 	if known := strings.Join(x.r.Header["If-None-Match"], ","); known == "*" || strings.Contains(known, etag) {
-		x.writeHeader(http.StatusNotModified)
+		x.w.WriteHeader(http.StatusNotModified)
 		return
 	}
 	h.Set("Content-Type", "application/json")
 	h["X-Content-Type-Options"] = noSniff
-	x.writeHeader(http.StatusOK)
+	x.w.WriteHeader(http.StatusOK)
 	if x.r.Method == http.MethodGet {
 		x.writeListing(s, files)
 	}

@@ -45,9 +45,9 @@ func (x *exchange) metalink(s *subject, file *manifest.File) {
 	h := x.w.Header()
 	h.Set("Content-Type", "application/metalink4+xml")
 	h["X-Content-Type-Options"], h["Cache-Control"] = noSniff, noStore
-	x.writeHeader(http.StatusOK)
-	_, _ = io.WriteString(x.w, xml.Header)
-	encoder := xml.NewEncoder(x.w)
+	x.w.WriteHeader(http.StatusOK)
+	_, _ = io.WriteString(&x.w, xml.Header)
+	encoder := xml.NewEncoder(&x.w)
 	encoder.Indent("", "  ")
 	_ = encoder.Encode(metalinkDocument{File: described}) // fails only if the client left
 }

@@ -13,80 +13,88 @@ const (
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
-// output is a connection's state between begin and end. A large body on plain
-// TCP is spliced and holds no buffer; any other is copied in behind the header.
+// output carries one response to its connection. A large file on plain TCP is
+// spliced and holds no buffer; anything else is copied in behind the header.
 type output struct {
+	conn     *conn
 	buffer   *[bufferSize]byte
-	pending  []byte // in buffer, not yet written
-	body     int    // how much of pending is body
-	splicing bool
-	progress func(int) // told of body bytes as they leave
+	pending  []byte // not yet written
+	splicing bool   // from then on, only sendFile and end may be called
+	err      error  // the first failure; nothing is sent after it
 }
 
-// begin starts a response, and gathers what net/http writes next: its header.
-func (c *conn) begin(length int64, progress func(int)) {
-	buffer := buffers.Get().(*[bufferSize]byte)
-	c.out = output{buffer: buffer, pending: buffer[:0], progress: progress}
-	if length > smallBody && c.canSplice() && !c.secure() {
-		c.out.splicing = true
-		c.cork(true)
+func (o *output) begin(c *conn) {
+	o.conn, o.buffer = c, buffers.Get().(*[bufferSize]byte)
+	o.pending = o.buffer[:0]
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	for rest := p; len(rest) > 0 && o.err == nil; {
+		n := copy(o.room(len(rest)), rest)
+		o.filled(n)
+		rest = rest[n:]
+	}
+	if o.err != nil {
+		return 0, o.err
+	}
+	return len(p), nil
+}
+
+func (o *output) preferSplice() {
+	if socket := o.conn.socket; !o.splicing && socket.canSplice() && !o.conn.secure() {
+		o.splicing = true
+		socket.cork(true)
+		o.release()
 	}
 }
 
-// send adds part of a file to the body.
-func (c *conn) send(f *os.File, offset int64, length int) error {
-	out := &c.out
-	if out.splicing {
-		if err := c.flush(); err != nil {
-			return err
-		}
-		c.freeBuffer()
-		return c.splice(f, offset, length, out.progress)
+func (o *output) sendFile(f *os.File, offset int64, length int, progress func(int)) error {
+	if o.splicing && o.err == nil {
+		o.err = o.conn.socket.splice(f, offset, length, progress)
+		return o.err
 	}
-	for length > 0 {
-		used := len(out.pending)
-		n, err := f.ReadAt(out.pending[used:min(used+length, cap(out.pending))], offset)
-		if err != nil {
-			return err
-		}
-		out.pending, out.body = out.pending[:used+n], out.body+n
+	for length > 0 && o.err == nil {
+		var n int
+		n, o.err = f.ReadAt(o.room(length), offset)
+		o.filled(n)
+		progress(n)
 		offset, length = offset+int64(n), length-n
-		if len(out.pending) == cap(out.pending) {
-			if err := c.flush(); err != nil {
-				return err
-			}
-		}
 	}
-	return nil
+	return o.err
 }
 
-// end sends what is left, and gives the connection back to net/http.
-func (c *conn) end() error {
-	err := c.flush()
-	if c.out.splicing {
-		c.cork(false)
+func (o *output) end() error {
+	if o.splicing {
+		o.conn.socket.cork(false)
+	} else {
+		o.release()
 	}
-	c.freeBuffer()
-	c.out = output{}
-	return err
+	return o.err
 }
 
-func (c *conn) flush() error {
-	out := &c.out
-	if len(out.pending) == 0 {
-		return nil
-	}
-	_, err := c.stream().Write(out.pending)
-	if err == nil {
-		out.progress(out.body)
-	}
-	out.pending, out.body = out.pending[:0], 0
-	return err
+// room is the free part of the buffer, up to limit.
+func (o *output) room(limit int) []byte {
+	used := len(o.pending)
+	return o.pending[used:min(used+limit, cap(o.pending))]
 }
 
-func (c *conn) freeBuffer() {
-	if c.out.buffer != nil {
-		buffers.Put(c.out.buffer)
-		c.out.buffer, c.out.pending = nil, nil
+// filled takes in n bytes of the room.
+func (o *output) filled(n int) {
+	if o.pending = o.pending[:len(o.pending)+n]; len(o.pending) == cap(o.pending) {
+		o.flush()
 	}
+}
+
+func (o *output) flush() {
+	if len(o.pending) > 0 && o.err == nil {
+		_, o.err = o.conn.stream.Write(o.pending)
+	}
+	o.pending = o.pending[:0]
+}
+
+// release flushes the buffer and gives it up.
+func (o *output) release() {
+	o.flush()
+	buffers.Put(o.buffer)
+	o.buffer, o.pending = nil, nil
 }

@@ -41,13 +41,13 @@ func (x *exchange) choose(s *subject, file *manifest.File, nodes int) []string {
 		return nil
 	}
 	d := Demand{
-		Client: x.client, Secure: x.secure, Remote: !x.conn.peer.IsLoopback(),
+		Client: x.client, Secure: x.secure, Remote: !x.peer.IsLoopback(),
 		Target: s.target, Nodes: nodes, Fallbacks: s.Kind == link.KindMetalink,
 	}
 	if x.r.Method == http.MethodGet {
 		d.Bytes = expectedBytes(x.r.Header.Get("Range"), file.Size)
 	}
-	return x.cfg.Redirector.Choose(x.r.Context(), d)
+	return x.cfg.Redirector.Choose(x.ctx, d)
 }
 
 // expectedBytes is the length of a single closed range, or else the whole size.
@@ -104,8 +104,8 @@ func (x *exchange) sentElsewhere(s *subject) bool {
 
 func (x *exchange) found(location string) {
 	h := x.w.Header()
-	h["Location"], h["Cache-Control"] = []string{location}, noStore
-	x.writeHeader(http.StatusFound)
+	h["Location"], h["Cache-Control"], h["Content-Length"] = []string{location}, noStore, noBody
+	x.w.WriteHeader(http.StatusFound)
 }
 
 // fileURL is the path and query that every server has for the file.

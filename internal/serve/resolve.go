@@ -44,7 +44,7 @@ func (x *exchange) answer(request link.Request) {
 		return
 	}
 	var err error
-	if s.manifest, err = x.cfg.Content.Manifest(x.r.Context(), target.Version); err != nil {
+	if s.manifest, err = x.cfg.Content.Manifest(x.ctx, target.Version); err != nil {
 		x.unavailable(err)
 		return
 	}
@@ -108,7 +108,7 @@ func mayArrive(state *catalog.State, r link.Request) bool {
 }
 
 func (x *exchange) awaitFeed(r link.Request) *catalog.State {
-	ctx, cancel := context.WithTimeout(x.r.Context(), feedWait)
+	ctx, cancel := context.WithTimeout(x.ctx, feedWait)
 	defer cancel()
 	_ = x.cfg.Catalog.Until(ctx, func(state *catalog.State) bool { return !mayArrive(state, r) })
 	return x.cfg.Catalog.State()

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/netip"
 	"sync"
 	"time"
@@ -20,13 +19,6 @@ import (
 	"spate/internal/manifest"
 	"spate/internal/store"
 	"spate/proto/pb"
-)
-
-const (
-	headerTimeout  = 15 * time.Second
-	idleTimeout    = 75 * time.Second
-	stallTimeout   = 2 * time.Minute
-	maxHeaderBytes = 16 << 10
 )
 
 // Content is where a server gets the bytes of versions.
@@ -57,23 +49,41 @@ type Config struct {
 	Log       *slog.Logger
 }
 
+// timeouts say when a connection that does nothing is closed.
+type timeouts struct {
+	header time.Duration // for a whole request to arrive
+	idle   time.Duration // between requests
+	stall  time.Duration // with the client taking no byte of a response
+}
+
 // Server answers on the download port, in HTTP/1.1: HTTP/2 would cost sendfile
 // its zero copy and gain a long download nothing.
+//
+// It uses net/http to read requests and to apply ranges and conditions, but
+// runs its own connections. What http.Server spends on each request, on a
+// second goroutine and on copies of the header, is more than a redirect costs.
 type Server struct {
-	cfg     Config
-	http    *http.Server
-	tls     *tls.Config // nil without a certificate
-	stall   time.Duration
-	conns   sync.WaitGroup
-	clients limiter
-	meter   meter
-	counts  counts
+	cfg      Config
+	tls      *tls.Config // nil without a certificate
+	timeouts timeouts
+	clients  limiter
+	meter    meter
+	counts   counts
+	running  sync.WaitGroup
+	draining context.Context // ends with Shutdown
+	drain    context.CancelFunc
+
+	mu    sync.Mutex
+	conns map[*conn]struct{}
 }
 
 // New returns a server that is not yet listening.
 func New(cfg Config) (*Server, error) {
 	cfg.Log = cmp.Or(cfg.Log, slog.Default())
-	s := &Server{cfg: cfg, stall: stallTimeout}
+	s := &Server{
+		cfg: cfg, conns: map[*conn]struct{}{},
+		timeouts: timeouts{header: 15 * time.Second, idle: 75 * time.Second, stall: 2 * time.Minute},
+	}
 	if cfg.TLSCert != "" || cfg.TLSKey != "" {
 		cert, err := loadCertificate(cfg.TLSCert, cfg.TLSKey, cfg.Log)
 		if err != nil {
@@ -81,75 +91,64 @@ func New(cfg Config) (*Server, error) {
 		}
 		s.tls = &tls.Config{GetCertificate: cert.get, NextProtos: []string{"http/1.1", "http/1.0"}}
 	}
-	s.http = &http.Server{
-		Handler:           http.HandlerFunc(s.handle),
-		ReadHeaderTimeout: headerTimeout,
-		IdleTimeout:       idleTimeout,
-		MaxHeaderBytes:    maxHeaderBytes,
-		ErrorLog:          slog.NewLogLogger(cfg.Log.Handler(), slog.LevelWarn),
-		ConnContext:       s.opened,
-		ConnState:         s.changed,
-	}
+	s.draining, s.drain = context.WithCancel(context.Background())
 	return s, nil
 }
 
-// Serve answers the connections of l. It returns nil once Shutdown is called.
+// Serve answers the connections of l. Once Shutdown is called it closes l and
+// returns nil.
 func (s *Server) Serve(l net.Listener) error {
-	if err := s.http.Serve(listener{l, s}); !errors.Is(err, http.ErrServerClosed) {
-		return err
+	defer context.AfterFunc(s.draining, func() { _ = l.Close() })()
+	for {
+		nc, err := l.Accept()
+		switch {
+		case err == nil:
+			s.start(nc)
+		case s.draining.Err() != nil:
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return err
+		default: // out of descriptors, as a rule, until some download ends
+			s.cfg.Log.Warn("cannot accept a download connection", "err", err)
+			time.Sleep(250 * time.Millisecond)
+		}
 	}
-	return nil
+}
+
+func (s *Server) start(nc net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.draining.Err() != nil {
+		_ = nc.Close()
+		return
+	}
+	c := newConn(s, nc)
+	s.conns[c] = struct{}{}
+	s.running.Go(func() {
+		c.serve()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.conns, c)
+	})
 }
 
 // Shutdown stops accepting and lets downloads finish. It cuts off those still
 // running when ctx ends, and then returns ctx's error.
 func (s *Server) Shutdown(ctx context.Context) error {
-	err := s.http.Shutdown(ctx)
-	if err != nil {
-		_ = s.http.Close()
+	s.drain()
+	s.eachConn((*conn).interruptRead)
+	stop := context.AfterFunc(ctx, func() { s.eachConn((*conn).abort) })
+	s.running.Wait()
+	if !stop() {
+		return ctx.Err()
 	}
-	s.conns.Wait()
-	return err
+	return nil
 }
 
-type listener struct {
-	net.Listener
-	server *Server
-}
-
-func (l listener) Accept() (net.Conn, error) {
-	c, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
+func (s *Server) eachConn(f func(*conn)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.conns {
+		f(c)
 	}
-	return &conn{socket: newSocket(c, l.server.stall), tlsConfig: l.server.tls}, nil
-}
-
-type connKey struct{}
-
-// opened charges a new connection to its client.
-func (s *Server) opened(ctx context.Context, nc net.Conn) context.Context {
-	s.conns.Add(1)
-	c := nc.(*conn)
-	if peer, ok := c.RemoteAddr().(*net.TCPAddr); ok {
-		c.peer = plain(peer.AddrPort().Addr())
-	}
-	if !s.trusts(c.peer) {
-		c.seat = s.clients.enter(c.peer)
-		// Far past the cap, a client may not hold descriptors waiting for a 429.
-		if limit := s.cfg.Catalog.Settings().ClientConnections; limit > 0 && c.seat.rank-limit > maxRefusing {
-			_ = c.Close()
-		}
-	}
-	return context.WithValue(ctx, connKey{}, c)
-}
-
-func (s *Server) changed(nc net.Conn, state http.ConnState) {
-	if state != http.StateClosed {
-		return
-	}
-	if c := nc.(*conn); !c.proxied() {
-		s.clients.leave(c.seat)
-	}
-	s.conns.Done()
 }

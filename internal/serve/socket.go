@@ -4,7 +4,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -21,7 +20,7 @@ type socket struct {
 	raw     syscall.RawConn // nil unless it is TCP
 	stall   time.Duration
 	peeked  []byte
-	closing atomic.Bool // writes get no more time
+	closing bool // writes get no more time
 }
 
 func newSocket(c net.Conn, stall time.Duration) *socket {
@@ -69,9 +68,15 @@ func (s *socket) persist(write func() (int, error)) error {
 		if n > 0 {
 			idle = 0
 		}
-		if err == nil || !errors.Is(err, os.ErrDeadlineExceeded) || idle == stallChecks || s.closing.Load() {
+		if err == nil || !errors.Is(err, os.ErrDeadlineExceeded) || idle == stallChecks || s.closing {
 			return err
 		}
 		s.extend()
 	}
+}
+
+// clientGone tells a failure to write from a failure to read the disk.
+func clientGone(err error) bool {
+	_, writing := errors.AsType[*net.OpError](err)
+	return writing || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.ETIMEDOUT)
 }
