@@ -3,6 +3,7 @@ package serve
 import (
 	"encoding/xml"
 	"io"
+	"mime"
 	"net/http"
 
 	"spate/internal/manifest"
@@ -44,6 +45,8 @@ func (x *exchange) metalink(s *subject, file *manifest.File) {
 	}
 	h := x.w.Header()
 	h.Set("Content-Type", "application/metalink4+xml")
+	// Otherwise a tool saves the document under the name meant for the file.
+	h.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": described.Name + ".meta4"}))
 	h["X-Content-Type-Options"], h["Cache-Control"] = noSniff, noStore
 	x.w.WriteHeader(http.StatusOK)
 	_, _ = io.WriteString(&x.w, xml.Header)
