@@ -13,8 +13,10 @@ import (
 // MaxSize is the size of the largest block.
 const MaxSize = 128 << 10
 
+// Without normalisation, as here, FastCDC skips MinSize bytes and then looks at
+// NormalSize on average: blocks of 32 KiB, half of which it never reads.
 // Changing how blocks are cut loses the reuse of every stored chunk.
-var sizes = chunkers.ChunkerOpts{MinSize: 16 << 10, NormalSize: 32 << 10, MaxSize: MaxSize}
+var sizes = chunkers.ChunkerOpts{MinSize: 16 << 10, NormalSize: 16 << 10, MaxSize: MaxSize}
 
 // Hash identifies a block. It need not resist forgery, because a coordinator
 // checks each file's SHA-256 against the stored bytes.

@@ -37,6 +37,7 @@ type timing struct {
 	silence    time.Duration // for the answer to a probe
 	unary      time.Duration // for a live server's answer
 	stall      time.Duration // for a live server to take a frame or acknowledge a chunk
+	goodbye    time.Duration // for a failed put to be abandoned
 }
 
 var defaultTiming = timing{
@@ -45,6 +46,7 @@ var defaultTiming = timing{
 	silence:    3 * time.Second,
 	unary:      45 * time.Second,
 	stall:      5 * time.Minute,
+	goodbye:    time.Second,
 }
 
 // Client is safe for concurrent use. Its errors read as plain messages, and

@@ -16,10 +16,6 @@ import (
 	"spate/proto/pb"
 )
 
-// abandonWithin bounds the goodbye of a failed put. An upload that nobody
-// attends to expires anyway.
-const abandonWithin = time.Second
-
 // PutOptions says how to publish a source.
 type PutOptions struct {
 	Name    name.Path
@@ -148,11 +144,12 @@ func (u *upload) commit(ctx context.Context) (*pb.Outcome, error) {
 	return u.client.Publisher.Commit(ctx, request)
 }
 
+// abandon is a courtesy: an upload that nobody attends to goes idle anyway.
 func (u *upload) abandon(ctx context.Context) {
 	if u.record == nil || u.options.DryRun {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abandonWithin)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), u.client.timing.goodbye)
 	defer cancel()
 	_, _ = u.client.Publisher.Abandon(ctx, &pb.UploadRequest{Upload: u.record.Id})
 }

@@ -73,8 +73,8 @@ func decode(b []byte) (*Manifest, error) {
 	}
 	m := &Manifest{Chunks: chunks, Files: make([]File, n)}
 	for i := range m.Files {
-		count := int(in.ExtentCounts[i])
-		if count > len(extents) {
+		count := in.ExtentCounts[i]
+		if int64(count) > int64(len(extents)) {
 			return nil, errors.New("it has too few extents")
 		}
 		f := File{
