@@ -69,8 +69,8 @@ func alone(id cluster.MemberID) raft.Configuration {
 }
 
 // Recover makes the stopped member id the only voter, after a majority has been
-// lost for good. Every entry in its log counts as committed. The fsm must be
-// empty, and is of no use to Open afterwards.
+// lost for good. Every entry in its log counts as committed. The fsm is given
+// the last snapshot and the log, and its state then becomes the only snapshot.
 func Recover(dir string, id cluster.MemberID, fsm raft.FSM) error {
 	if _, err := os.Stat(filepath.Join(dir, logFile)); err != nil {
 		return fmt.Errorf("there is no raft state to recover: %w", err)
@@ -85,4 +85,17 @@ func Recover(dir string, id cluster.MemberID, fsm raft.FSM) error {
 		return fmt.Errorf("recover raft in %s: %w", dir, err)
 	}
 	return nil
+}
+
+// Seed starts a new group in dir whose only voter is id and whose first
+// snapshot, at index 1, is the state that fsm has.
+func Seed(dir string, id cluster.MemberID, fsm raft.FSM) error {
+	s, err := openStorage(dir, raftConfig(id).Logger)
+	if err == nil {
+		err = errors.Join(s.found(id), s.db.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("start raft in %s: %w", dir, err)
+	}
+	return Recover(dir, id, fsm)
 }

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"spate/internal/catalog"
 	"spate/internal/cluster"
 	"spate/proto/pb"
 )
@@ -49,8 +50,7 @@ func (t *txn) join(j *pb.Join) error {
 }
 
 // ErrRemoved is the answer to a member that has been removed.
-var ErrRemoved = status.Error(codes.PermissionDenied,
-	"this server was removed from the cluster; to join again, start it with an empty data directory and a new token")
+var ErrRemoved = status.Error(codes.PermissionDenied, catalog.ErrRemoved.Error())
 
 // retire makes way for the server that takes m's place, and its name.
 func (t *txn) retire(m *pb.Member) {

@@ -74,6 +74,9 @@ func (t *txn) promote(p *pb.PromoteRequest) error {
 		return err
 	}
 	release := t.Release(n)
+	if p.Scheduled && (release.Schedule.GetVersion() != v.Number || release.Schedule.At.AsTime().After(t.now)) {
+		return nil
+	}
 	event := &pb.Event{Kind: pb.Event_PROMOTE, Subject: p.Name, Version: v.Number}
 	if at.After(t.now) {
 		amend(t, release, func(r *pb.Release) {

@@ -69,7 +69,7 @@ func (p *Planner) obstacle(s *site, c *piece) Wait {
 func (p *Planner) entryNode(s *site, c *piece, d *need) (best, source *member, anyNode bool) {
 	bestFull := 0
 	for _, n := range s.nodes {
-		if !n.receives(p.now) || n.arrival(c) != nil {
+		if !n.receives(p.now) || n.shuns(d) || n.arrival(c) != nil {
 			continue
 		}
 		anyNode = true

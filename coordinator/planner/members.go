@@ -194,13 +194,16 @@ func (p *Planner) Forget(id cluster.MemberID, now time.Time) {
 	}
 }
 
+// shuns reports whether the node has no room for what d needs.
+func (n *member) shuns(d *need) bool { return n.state.Tight && d.group.class == Old }
+
 // SetState records a member's condition, until it joins again.
 func (p *Planner) SetState(id cluster.MemberID, s State) {
 	m := p.members[id]
 	if m == nil || m.state == s {
 		return
 	}
-	p.retry = p.retry || m.state.Full != s.Full
+	p.retry = p.retry || m.state.Full != s.Full || m.state.Tight != s.Tight
 	m.state = s
 	m.judge(p.now)
 }

@@ -10,7 +10,7 @@ func (p *Planner) planRelays(n *member) {
 		switch {
 		case n.arrival(c) != nil || !n.site.has(c):
 			n.backlog.pop(c)
-		case !n.hasSlot(relaySlots, &n.backlog, d):
+		case n.shuns(d) || !n.hasSlot(relaySlots, &n.backlog, d):
 			return
 		case p.relay(n, c, d.group):
 			n.backlog.pop(c)

@@ -14,8 +14,9 @@ type Member struct {
 
 // State is what a member says about its own condition.
 type State struct {
-	Full bool // it has no room: it gets no orders, but is still a source
-	Busy bool // downloaders fill its link, so others are preferred to pass chunks on
+	Full  bool // it has no room: it gets no orders, but is still a source
+	Tight bool // it has room only by dropping Old groups, so it is ordered none
+	Busy  bool // downloaders fill its link, so others are preferred to pass chunks on
 }
 
 // Class says how much a group is wanted.

@@ -35,6 +35,7 @@ type Replica struct {
 	state    atomic.Pointer[State]
 	settings atomic.Pointer[Settings]
 	changed  notify.Broadcast
+	members  notify.Broadcast
 
 	mu        sync.Mutex
 	raftIndex uint64
@@ -72,6 +73,9 @@ func (r *Replica) Settings() *Settings { return r.settings.Load() }
 
 // Changed returns a channel that the next change closes.
 func (r *Replica) Changed() <-chan struct{} { return r.changed.Next() }
+
+// MembersChanged returns a channel that the next change to a member closes.
+func (r *Replica) MembersChanged() <-chan struct{} { return r.members.Next() }
 
 // Until waits for a catalog of which done is true.
 func (r *Replica) Until(ctx context.Context, done func(*State) bool) error {
@@ -143,6 +147,9 @@ func (r *Replica) advance(next *State, change *pb.Change, raftIndex uint64) {
 	}
 	r.state.Store(next)
 	r.changed.Send()
+	if slices.ContainsFunc(keys, func(k key) bool { return k.table == tableMember }) {
+		r.members.Send()
+	}
 }
 
 func (r *Replica) flush(s *State) error {

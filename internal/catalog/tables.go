@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"errors"
 	"iter"
 	"math"
 	"strings"
@@ -10,6 +11,9 @@ import (
 	"spate/internal/name"
 	"spate/proto/pb"
 )
+
+// ErrRemoved is what a member learns when it has been removed.
+var ErrRemoved = errors.New("this server was removed from the cluster; to join again, start it with an empty data directory and a new token")
 
 // The lookups below return nil for a record that is not there.
 
@@ -104,6 +108,17 @@ func (s *State) Releases(prefix, from string) iter.Seq[*pb.Release] {
 				return
 			}
 		}
+	}
+}
+
+// ReleasesBefore yields the releases whose names start with prefix and are
+// before from, last first.
+func (s *State) ReleasesBefore(prefix, from string) iter.Seq[*pb.Release] {
+	return func(yield func(*pb.Release) bool) {
+		s.tree.Descend(entry{key: key{table: tableRelease, name: from}}, func(e entry) bool {
+			return e.key.table == tableRelease && strings.HasPrefix(e.key.name, prefix) &&
+				(e.key.name == from || yield(e.record.GetRelease()))
+		})
 	}
 }
 

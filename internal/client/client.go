@@ -25,6 +25,8 @@ const (
 	// RequestHeader is random for each change and the same across its retries.
 	// All the calls of a put share one value.
 	RequestHeader = "spate-request"
+	// StaleHeader asks for a read to be answered although there is no leader.
+	StaleHeader = "spate-stale"
 )
 
 // maxTries ends a call that keeps failing while others get through.
@@ -54,8 +56,9 @@ var defaultTiming = timing{
 type Client struct {
 	// Unary calls go to the leader, and are repeated until one answers. A stream
 	// opened here is not: use the methods of Client for those.
-	Publisher pb.PublisherClient
-	Admin     pb.AdminClient
+	Publisher  pb.PublisherClient
+	Admin      pb.AdminClient
+	Membership pb.MembershipClient
 
 	timing  timing
 	servers *servers
@@ -69,6 +72,7 @@ func newClient(t token.Token, times timing) *Client {
 	c := &Client{timing: times, servers: newServers(t, times)}
 	c.served.Store(new(time.Time))
 	c.Publisher, c.Admin = pb.NewPublisherClient(leaderConn{c}), pb.NewAdminClient(leaderConn{c})
+	c.Membership = pb.NewMembershipClient(leaderConn{c})
 	return c
 }
 
@@ -79,11 +83,15 @@ func (c *Client) Close() { c.servers.close() }
 type leaderConn struct{ *Client }
 
 func (c leaderConn) Invoke(ctx context.Context, method string, args, reply any, opts ...grpc.CallOption) error {
-	return c.call(ctx, func(ctx context.Context, t *try) error {
+	invoke := func(ctx context.Context, t *try) error {
 		ctx, cancel := context.WithTimeout(ctx, c.timing.unary)
 		defer cancel()
 		return t.conn.Invoke(ctx, method, args, reply, opts...)
-	})
+	}
+	if IsRead(method) {
+		return c.read(ctx, invoke)
+	}
+	return c.call(ctx, invoke)
 }
 
 func (c leaderConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (stream grpc.ClientStream, err error) {
@@ -116,13 +124,17 @@ func (t *try) progress() {
 // call runs do against the leader, and again whenever the leader turns out to
 // be another or is lost. The context of do ends with the try.
 func (c *Client) call(ctx context.Context, do func(context.Context, *try) error) error {
+	return c.callWithin(ctx, c.timing.patience, do)
+}
+
+func (c *Client) callWithin(ctx context.Context, patience time.Duration, do func(context.Context, *try) error) error {
 	ctx = withRequest(ctx)
 	since := time.Now() // without a leader
 	for failures := 0; ; failures++ {
 		if served := *c.served.Load(); served.After(since) {
 			since = served
 		}
-		s, err := c.servers.find(ctx, since.Add(c.timing.patience))
+		s, err := c.servers.find(ctx, since.Add(patience))
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@
 package inventory
 
 import (
+	"cmp"
 	"log/slog"
 	"slices"
 	"sync"
@@ -49,6 +50,7 @@ type holding struct {
 	upload   *pb.Upload
 	version  *pb.Version
 	source   *pb.IPSource
+	request  string // the ID of the put that made it, for the log
 	class    Class
 	content  *pb.Content
 	uploaded []*want // the chunks that its upload brought
@@ -79,11 +81,13 @@ type Inventory struct {
 	changed  notify.Broadcast
 	// sweeping is held while chunks are deleted, and taken before mu.
 	sweeping sync.Mutex
+	pauses   atomic.Int32
 
 	mu         sync.RWMutex
 	holdings   map[cluster.ContentID]*holding
 	wanted     map[chunk.ID]*want
 	lacking    map[chunk.ID]*want
+	pressing   map[chunk.ID]*want // the lacking chunks that an upload waits for
 	incomplete map[cluster.ContentID]struct{}
 	unread     map[*holding]struct{}  // their manifests have not been read yet
 	large      map[*holding]struct{}  // their manifests are stored in chunks
@@ -104,6 +108,7 @@ func New(replica *catalog.Replica, chunks *store.Store, listener Listener, log *
 		holdings:   map[cluster.ContentID]*holding{},
 		wanted:     map[chunk.ID]*want{},
 		lacking:    map[chunk.ID]*want{},
+		pressing:   map[chunk.ID]*want{},
 		incomplete: map[cluster.ContentID]struct{}{},
 		unread:     map[*holding]struct{}{},
 		large:      map[*holding]struct{}{},
@@ -140,17 +145,39 @@ func (inv *Inventory) Complete(id cluster.ContentID) bool {
 }
 
 // Lacking returns up to limit wanted chunks that are not held, leaving out
-// those that skip accepts.
+// those that skip accepts. Chunks of uploads come first.
 func (inv *Inventory) Lacking(limit int, skip func(chunk.ID) bool) (refs []chunk.Ref) {
 	inv.mu.RLock()
 	defer inv.mu.RUnlock()
-	for id, w := range inv.lacking {
-		if len(refs) == limit {
-			break
+	for _, wants := range []map[chunk.ID]*want{inv.pressing, inv.lacking} {
+		for id, w := range wants {
+			if len(refs) == limit {
+				return refs
+			}
+			if !skip(id) && !slices.Contains(refs, w.ref) {
+				refs = append(refs, w.ref)
+			}
 		}
-		if !skip(id) {
-			refs = append(refs, w.ref)
-		}
+	}
+	return refs
+}
+
+// Listed returns the chunks that the manifest of an upload or a version lists,
+// and whether that manifest has been read.
+func (inv *Inventory) Listed(id cluster.ContentID) ([]chunk.Ref, bool) {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	h := inv.holdings[id]
+	if _, unread := inv.unread[h]; h == nil || unread {
+		return nil, false
+	}
+	return refsOf(h.listed), true
+}
+
+func refsOf(wants []*want) []chunk.Ref {
+	refs := make([]chunk.Ref, len(wants))
+	for i, w := range wants {
+		refs[i] = w.ref
 	}
 	return refs
 }
@@ -199,6 +226,7 @@ func (inv *Inventory) refresh(id chunk.ID) {
 		if held {
 			step = -1
 			delete(inv.lacking, id)
+			delete(inv.pressing, id)
 		}
 		for _, h := range w.holders {
 			h.missing += step
@@ -212,6 +240,10 @@ func (inv *Inventory) settle(h *holding) {
 	_, unread := inv.unread[h]
 	_, was := inv.incomplete[h.id]
 	is := (h.missing > 0 || unread) && h.inCatalog()
+	if !is && h.request != "" && h.content != nil && h.inCatalog() {
+		inv.log.Info("holding all of a put", "release", cmp.Or(h.version.GetRelease(), h.upload.GetRelease()), "request", h.request)
+		h.request = ""
+	}
 	if is == was {
 		return
 	}
@@ -239,6 +271,9 @@ func (inv *Inventory) attach(h *holding, refs []chunk.Ref) []*want {
 		if !w.held {
 			inv.lacking[ref.ID] = w
 			h.missing++
+			if h.upload != nil {
+				inv.pressing[ref.ID] = w
+			}
 		}
 		w.holders = append(w.holders, h)
 		wants[i] = w
@@ -263,6 +298,7 @@ func (inv *Inventory) detach(h *holding, wants []*want) (shrank bool) {
 		}
 		delete(inv.wanted, w.ref.ID)
 		delete(inv.lacking, w.ref.ID)
+		delete(inv.pressing, w.ref.ID)
 		if w.held {
 			inv.unwanted[w.ref.ID] = time.Time{}
 		}

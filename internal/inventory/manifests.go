@@ -40,6 +40,18 @@ func ReadAll(encodedRefs []byte, read Reader) ([]byte, error) {
 	return data, nil
 }
 
+// ReadManifest reads a manifest from wherever content says that it is.
+func ReadManifest(content *pb.Content, read Reader) (*manifest.Manifest, error) {
+	if len(content.Chunks) == 0 {
+		return manifest.Decode(content.Inline)
+	}
+	data, err := ReadAll(content.Chunks, read)
+	if err != nil {
+		return nil, fmt.Errorf("read manifest: %w", err)
+	}
+	return manifest.Decode(data)
+}
+
 // Manifest returns v's manifest: from memory if it is live or was used lately,
 // and otherwise through read.
 func (inv *Inventory) Manifest(v *pb.Version, read Reader) (*manifest.Manifest, error) {
@@ -59,19 +71,14 @@ func (h *holding) load(content *pb.Content, read Reader) (*manifest.Manifest, er
 	if m := h.cached(content); m != nil {
 		return m, nil
 	}
-	data := content.Inline
 	if len(content.Chunks) > 0 {
 		h.loading.Lock()
 		defer h.loading.Unlock()
 		if m := h.cached(content); m != nil {
 			return m, nil
 		}
-		var err error
-		if data, err = ReadAll(content.Chunks, read); err != nil {
-			return nil, fmt.Errorf("read manifest: %w", err)
-		}
 	}
-	m, err := manifest.Decode(data)
+	m, err := ReadManifest(content, read)
 	if err != nil {
 		return nil, err
 	}

@@ -51,6 +51,9 @@ func (inv *Inventory) note(key, record *pb.Record) (h *holding) {
 	switch key := key.Kind.(type) {
 	case *pb.Record_Upload:
 		h = inv.holding(key.Upload.Id)
+		if h.upload == nil {
+			h.request = key.Upload.RequestId
+		}
 		h.upload = record.GetUpload()
 	case *pb.Record_Version:
 		h = inv.holding(key.Version.Id)
@@ -110,13 +113,9 @@ func (inv *Inventory) shed(h *holding, wants []*want) {
 	if !inv.detach(h, wants) {
 		return
 	}
-	var refs []chunk.Ref
-	for _, w := range slices.Concat(h.pieces, h.uploaded, h.listed) {
-		refs = append(refs, w.ref)
-	}
 	inv.listener.RemoveGroup(h.id)
 	inv.listener.SetGroup(h.id, h.class)
-	inv.listener.AddToGroup(h.id, refs)
+	inv.listener.AddToGroup(h.id, refsOf(slices.Concat(h.pieces, h.uploaded, h.listed)))
 }
 
 func (h *holding) classIn(s *catalog.State) Class {

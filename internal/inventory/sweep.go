@@ -28,6 +28,12 @@ func (inv *Inventory) Expect(id chunk.ID) {
 	}
 }
 
+// Pause stops the sweep until resume is called.
+func (inv *Inventory) Pause() (resume func()) {
+	inv.pauses.Add(1)
+	return func() { inv.pauses.Add(-1) }
+}
+
 // Sweep deletes chunks that nothing needs, until ctx ends. It does so only
 // while current says that the catalog is up to date, because a later change
 // may name a chunk again.
@@ -69,6 +75,9 @@ func (inv *Inventory) releaseEnded() {
 
 // due needs mu.
 func (inv *Inventory) due() (ids []chunk.ID) {
+	if inv.pauses.Load() > 0 {
+		return nil
+	}
 	for h := range inv.unread {
 		if h.class != Idle {
 			return nil // its manifest may list any chunk

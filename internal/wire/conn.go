@@ -33,6 +33,7 @@ type Conn struct {
 	net.Conn // a *tls.Conn over socket
 	socket   *batchedSocket
 	peer     pki.Peer
+	peerKey  []byte
 
 	writing sync.Mutex // keeps a batch to one Write
 }

@@ -17,12 +17,19 @@ import (
 // serving, as of the connection's handshake. It reports false for a client
 // without a certificate.
 func PeerFrom(ctx context.Context) (pki.Peer, bool) {
+	return connOf(ctx).Peer()
+}
+
+// PeerKey returns the public key of that member, in PKIX form.
+func PeerKey(ctx context.Context) []byte { return connOf(ctx).peerKey }
+
+func connOf(ctx context.Context) *Conn {
 	if p, ok := peer.FromContext(ctx); ok {
 		if info, ok := p.AuthInfo.(authInfo); ok {
-			return info.conn.Peer()
+			return info.conn
 		}
 	}
-	return pki.Peer{}, false
+	return new(Conn)
 }
 
 // RemoteAddr returns where the call that a gRPC handler is serving came from.

@@ -111,7 +111,9 @@ func (m *Mux) route(ctx context.Context, raw net.Conn) error {
 	if err != nil {
 		return err
 	}
-	c.peer = peer
+	if c.peer = peer; peer.ID != "" {
+		c.peerKey = c.Conn.(*tls.Conn).ConnectionState().PeerCertificates[0].RawSubjectPublicKeyInfo
+	}
 	return m.queues[protocol].offer(c)
 }
 

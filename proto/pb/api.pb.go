@@ -1108,6 +1108,7 @@ type PromoteRequest struct {
 	Version       uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
 	At            *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=at,proto3" json:"at,omitempty"`
 	Now           bool                   `protobuf:"varint,4,opt,name=now,proto3" json:"now,omitempty"`
+	Scheduled     bool                   `protobuf:"varint,5,opt,name=scheduled,proto3" json:"scheduled,omitempty"` // set by the leader: only if the schedule still stands
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1166,6 +1167,13 @@ func (x *PromoteRequest) GetAt() *timestamppb.Timestamp {
 func (x *PromoteRequest) GetNow() bool {
 	if x != nil {
 		return x.Now
+	}
+	return false
+}
+
+func (x *PromoteRequest) GetScheduled() bool {
+	if x != nil {
+		return x.Scheduled
 	}
 	return false
 }
@@ -3489,12 +3497,13 @@ const file_api_proto_rawDesc = "" +
 	"\x06upload\x18\x01 \x01(\x04R\x06upload\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\bR\x05stage\x12(\n" +
 	"\aprivacy\x18\x03 \x01(\x0e2\x0e.spate.PrivacyR\aprivacy\x121\n" +
-	"\x06expire\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x06expire\"|\n" +
+	"\x06expire\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x06expire\"\x9a\x01\n" +
 	"\x0ePromoteRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12*\n" +
 	"\x02at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x10\n" +
-	"\x03now\x18\x04 \x01(\bR\x03now\"?\n" +
+	"\x03now\x18\x04 \x01(\bR\x03now\x12\x1c\n" +
+	"\tscheduled\x18\x05 \x01(\bR\tscheduled\"?\n" +
 	"\x0fRollbackRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\"S\n" +

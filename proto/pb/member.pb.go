@@ -400,11 +400,12 @@ type Load struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	DownloadRate  int64                  `protobuf:"varint,1,opt,name=download_rate,json=downloadRate,proto3" json:"download_rate,omitempty"` // bytes a second to downloaders
 	OpenDownloads int64                  `protobuf:"varint,2,opt,name=open_downloads,json=openDownloads,proto3" json:"open_downloads,omitempty"`
-	DiskWait      float64                `protobuf:"fixed64,3,opt,name=disk_wait,json=diskWait,proto3" json:"disk_wait,omitempty"` // share of the time spent waiting for the disk
-	Stored        int64                  `protobuf:"varint,4,opt,name=stored,proto3" json:"stored,omitempty"`                      // bytes of chunks
-	Room          int64                  `protobuf:"varint,5,opt,name=room,proto3" json:"room,omitempty"`                          // bytes of chunks that still fit
-	Trouble       string                 `protobuf:"bytes,6,opt,name=trouble,proto3" json:"trouble,omitempty"`                     // why it takes no chunks now, if it does not
-	Tight         bool                   `protobuf:"varint,7,opt,name=tight,proto3" json:"tight,omitempty"`                        // it has room only by dropping versions that are not live
+	DiskWait      float64                `protobuf:"fixed64,3,opt,name=disk_wait,json=diskWait,proto3" json:"disk_wait,omitempty"`    // share of the time spent waiting for the disk
+	Stored        int64                  `protobuf:"varint,4,opt,name=stored,proto3" json:"stored,omitempty"`                         // bytes of chunks
+	Room          int64                  `protobuf:"varint,5,opt,name=room,proto3" json:"room,omitempty"`                             // bytes of chunks that still fit
+	Trouble       string                 `protobuf:"bytes,6,opt,name=trouble,proto3" json:"trouble,omitempty"`                        // why it takes no chunks now, if it does not
+	Tight         bool                   `protobuf:"varint,7,opt,name=tight,proto3" json:"tight,omitempty"`                           // it has room only by dropping versions that are not live
+	IpLibrary     uint64                 `protobuf:"fixed64,8,opt,name=ip_library,json=ipLibrary,proto3" json:"ip_library,omitempty"` // coordinators: a mark of the imports in use
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -486,6 +487,13 @@ func (x *Load) GetTight() bool {
 		return x.Tight
 	}
 	return false
+}
+
+func (x *Load) GetIpLibrary() uint64 {
+	if x != nil {
+		return x.IpLibrary
+	}
+	return 0
 }
 
 type TransferReport struct {
@@ -698,7 +706,6 @@ type Order struct {
 	Source        string                 `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
 	Address       string                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	Cancel        bool                   `protobuf:"varint,4,opt,name=cancel,proto3" json:"cancel,omitempty"`
-	RequestId     string                 `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -759,13 +766,6 @@ func (x *Order) GetCancel() bool {
 		return x.Cancel
 	}
 	return false
-}
-
-func (x *Order) GetRequestId() string {
-	if x != nil {
-		return x.RequestId
-	}
-	return ""
 }
 
 // FeedItem is the next changes, or a page of a catalog that replaces the
@@ -851,7 +851,7 @@ const file_member_proto_rawDesc = "" +
 	"\tdownloads\x18\v \x03(\v2\x14.spate.DownloadCountR\tdownloads\"M\n" +
 	"\x05Hello\x12(\n" +
 	"\aprofile\x18\x01 \x01(\v2\x0e.spate.ProfileR\aprofile\x12\x1a\n" +
-	"\binstance\x18\x02 \x01(\tR\binstance\"\xcb\x01\n" +
+	"\binstance\x18\x02 \x01(\tR\binstance\"\xea\x01\n" +
 	"\x04Load\x12#\n" +
 	"\rdownload_rate\x18\x01 \x01(\x03R\fdownloadRate\x12%\n" +
 	"\x0eopen_downloads\x18\x02 \x01(\x03R\ropenDownloads\x12\x1b\n" +
@@ -859,7 +859,9 @@ const file_member_proto_rawDesc = "" +
 	"\x06stored\x18\x04 \x01(\x03R\x06stored\x12\x12\n" +
 	"\x04room\x18\x05 \x01(\x03R\x04room\x12\x18\n" +
 	"\atrouble\x18\x06 \x01(\tR\atrouble\x12\x14\n" +
-	"\x05tight\x18\a \x01(\bR\x05tight\"\xd7\x01\n" +
+	"\x05tight\x18\a \x01(\bR\x05tight\x12\x1d\n" +
+	"\n" +
+	"ip_library\x18\b \x01(\x06R\tipLibrary\"\xd7\x01\n" +
 	"\x0eTransferReport\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x1d\n" +
@@ -883,14 +885,12 @@ const file_member_proto_rawDesc = "" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\bR\x06leader\x12$\n" +
 	"\x06orders\x18\x03 \x03(\v2\f.spate.OrderR\x06orders\x12\x14\n" +
-	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"\x82\x01\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"c\n" +
 	"\x05Order\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\fR\x03ref\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x16\n" +
-	"\x06cancel\x18\x04 \x01(\bR\x06cancel\x12\x1d\n" +
-	"\n" +
-	"request_id\x18\x05 \x01(\tR\trequestId\"T\n" +
+	"\x06cancel\x18\x04 \x01(\bR\x06cancel\"T\n" +
 	"\bFeedItem\x12'\n" +
 	"\achanges\x18\x01 \x03(\v2\r.spate.ChangeR\achanges\x12\x1f\n" +
 	"\x04page\x18\x02 \x01(\v2\v.spate.PageR\x04page2\xc6\x01\n" +
