@@ -60,8 +60,8 @@ type timeouts struct {
 // its zero copy and gain a long download nothing.
 //
 // It uses net/http to read requests and to apply ranges and conditions, but
-// runs its own connections. What http.Server spends on each request, on a
-// second goroutine and on copies of the header, is more than a redirect costs.
+// runs its own connections. http.Server gives each request a second goroutine and
+// a copy of the header, which is much of what a redirect or a small file costs.
 type Server struct {
 	cfg      Config
 	tls      *tls.Config // nil without a certificate
