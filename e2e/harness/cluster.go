@@ -133,7 +133,7 @@ func (c *Cluster) Define(role cluster.Role, spec Spec) (d *Daemon, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if spec.Name == "" {
-		n := 1 + len(filter(c.daemons, func(d *Daemon) bool { return d.Role == role && d.IDC == spec.IDC }))
+		n := 1 + len(filter(c.daemons, func(d *Daemon) bool { return d.Role == role && (role != cluster.Node || d.IDC == spec.IDC) }))
 		if spec.Name = fmt.Sprintf("c%d", n); role == cluster.Node {
 			spec.Name = fmt.Sprintf("%s-%d", spec.IDC, n)
 		}
