@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"slices"
 	"syscall"
 	"time"
 
@@ -32,6 +33,12 @@ var (
 	errValue  = errors.New("a value fails its checksum")
 )
 
+// notDamage is the failures that say nothing against the file's contents.
+var notDamage = []error{
+	errNewer, bolterrors.ErrTimeout, fs.ErrPermission, fs.ErrNotExist,
+	syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EMFILE, syscall.ENFILE,
+}
+
 // DB is an open database.
 type DB struct{ db *bbolt.DB }
 
@@ -39,9 +46,7 @@ type DB struct{ db *bbolt.DB }
 // damaged, or load fails, the file is replaced and load is called again.
 func Open(path string, log *slog.Logger, load func(Tx) error) (*DB, error) {
 	db, err := open(path, load)
-	var pathErr *fs.PathError
-	var errno syscall.Errno
-	if err != nil && !errors.Is(err, errNewer) && !errors.Is(err, bolterrors.ErrTimeout) && !errors.As(err, &pathErr) && !errors.As(err, &errno) {
+	if err != nil && !slices.ContainsFunc(notDamage, func(cause error) bool { return errors.Is(err, cause) }) {
 		log.Warn("rebuilding a damaged database", "path", path, "err", err)
 		if err = os.Remove(path); err == nil {
 			db, err = open(path, load)
@@ -64,6 +69,8 @@ func open(path string, load func(Tx) error) (*DB, error) {
 	}
 	// Small steps of growth fit in the room that chunks leave free.
 	db.db.AllocSize = 1 << 20
+	// The write also tries out the list of free pages, which reading does not.
+	loaded := false
 	err = db.Update(func(tx Tx) error {
 		stamp, err := tx.Get(formatBucket, formatKey)
 		if err != nil {
@@ -72,9 +79,13 @@ func open(path string, load func(Tx) error) (*DB, error) {
 		if len(stamp) > 0 && stamp[0] > format {
 			return errNewer
 		}
-		return errors.Join(load(tx), tx.Put(formatBucket, formatKey, []byte{format}))
+		if err := load(tx); err != nil {
+			return err
+		}
+		loaded = true
+		return tx.Put(formatBucket, formatKey, []byte{format})
 	})
-	if err != nil {
+	if err != nil && (!loaded || !errors.Is(err, syscall.ENOSPC)) { // a full disk can still be read
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil

@@ -72,7 +72,7 @@ func (d *Daemon) measure(ctx context.Context) {
 		load := d.Measure(&pb.Load{
 			DownloadRate:  int64(float64(stats.Sent-last.Sent) / seconds),
 			OpenDownloads: stats.Open,
-			DiskWait:      (stats.DiskWait - last.DiskWait).Seconds() / seconds,
+			DiskWait:      (stats.DiskWait - last.DiskWait).Seconds() / seconds / float64(max(stats.Open, last.Open, 1)),
 		})
 		last, lastAt = stats, now
 		d.meter.load.Store(load)

@@ -98,6 +98,9 @@ func (s *Store) reconcile() error {
 			return err
 		}
 	}
+	if len(gone) == 0 {
+		return nil
+	}
 	return s.db.Update(func(tx boltfile.Tx) (err error) {
 		for _, id := range gone {
 			err = errors.Join(err, tx.Delete(chunkBucket, id[:]), os.RemoveAll(s.packedPath(id)))

@@ -8,6 +8,8 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 	"time"
 
 	"spate/internal/atomicfile"
@@ -15,9 +17,11 @@ import (
 	"spate/internal/chunk"
 )
 
-// writebackStep is how much a Writer lets pile up before it has the kernel
-// start on it, so that little is left for the final sync.
-const writebackStep = 1 << 20
+// WriteStep is the size of write that suits a Writer.
+const WriteStep = 2 << 20
+
+// directAlign is what a write that bypasses the page cache is aligned to.
+const directAlign = 4096
 
 // Extras is what may be stored with a chunk.
 type Extras struct {
@@ -41,12 +45,13 @@ func (s *Store) Put(ref chunk.Ref, data []byte, extras Extras) error {
 
 // Writer takes one chunk as it arrives.
 type Writer struct {
-	store            *Store
-	ref              chunk.Ref
-	file             *os.File
-	md5              hash.Hash
-	crc              uint32
-	written, flushed int64
+	store   *Store
+	ref     chunk.Ref
+	file    *os.File
+	md5     hash.Hash
+	crc     uint32
+	written int64
+	direct  bool // its writes bypass the page cache
 }
 
 // Create starts a chunk, or fails with ErrNoRoom. The writer must be closed.
@@ -66,18 +71,40 @@ func (s *Store) createTemp() (*os.File, error) {
 	return os.CreateTemp(filepath.Join(s.dir, tempDir), "")
 }
 
+// Uncached keeps the chunk out of the page cache, where the file system can.
+// That saves a copy, and a release that is spreading does not push the ones
+// being downloaded out of memory. Writes must then come from a chunk.Buffer.
+func (w *Writer) Uncached() { w.direct = setDirect(w.file, true) }
+
 func (w *Writer) Write(p []byte) (int, error) {
 	if w.written+int64(len(p)) > int64(w.ref.Size) {
 		return 0, fmt.Errorf("chunk %s: %w: too long", w.ref.ID.Short(), chunk.ErrCorrupt)
 	}
-	n, err := w.file.Write(p)
-	if w.written += int64(n); w.written-w.flushed >= writebackStep {
-		startWriteback(w.file, w.flushed, w.written-w.flushed)
-		w.flushed = w.written
+	for step := range slices.Chunk(p, WriteStep) {
+		if err := w.write(step); err != nil {
+			return 0, asNoRoom(err)
+		}
+		w.md5.Write(step)
+		w.crc = crc32.Update(w.crc, castagnoli, step)
 	}
-	w.md5.Write(p[:n])
-	w.crc = crc32.Update(w.crc, castagnoli, p[:n])
-	return n, asNoRoom(err)
+	return len(p), nil
+}
+
+// write has the disk start on p at once, so that little is left for the sync.
+func (w *Writer) write(p []byte) error {
+	if w.direct {
+		n, err := w.file.Write(p[:len(p)/directAlign*directAlign])
+		w.written += int64(n)
+		// EINVAL is a disk that wants a coarser alignment.
+		if p = p[n:]; len(p) == 0 || err != nil && !errors.Is(err, syscall.EINVAL) {
+			return err
+		}
+		w.direct = !setDirect(w.file, false)
+	}
+	n, err := w.file.Write(p)
+	startWriteback(w.file, w.written, int64(n))
+	w.written += int64(n)
+	return err
 }
 
 // Commit checks the chunk's MD5, syncs it, and only then records it. It

@@ -40,6 +40,10 @@ func (e *Exchange) Fetch(ctx context.Context, r Request) error {
 		return local(err)
 	}
 	defer w.Close()
+	// A node passes the chunk on from memory, and a coordinator from its disk.
+	if e.role == cluster.Node && r.Ref.Size >= step {
+		w.Uncached()
+	}
 	s, end := e.announce(r.Ref.ID)
 	defer end()
 
@@ -112,7 +116,7 @@ func (f *fetch) run(ctx context.Context) error {
 // receive fills data, passing it on and, unless it is compressed, storing it as
 // it comes.
 func (f *fetch) receive(body io.Reader, data []byte, zstd bool) error {
-	passed, passedAt := 0, time.Now()
+	passed, stored, passedAt := 0, 0, time.Now()
 	for filled := 0; filled < len(data); {
 		n, err := body.Read(data[filled:min(passed+step, len(data))])
 		filled += n
@@ -125,12 +129,16 @@ func (f *fetch) receive(body io.Reader, data []byte, zstd bool) error {
 		}
 		f.watchdog.Reset(stallLimit)
 		f.spool.publish(func(s *spoolState) { s.filled = filled })
-		if !zstd {
-			if _, err := f.writer.Write(data[passed:filled]); err != nil {
+		passed, passedAt = filled, time.Now()
+		if upTo := min(stored+store.WriteStep, len(data)); !zstd && filled >= upTo {
+			if filled == len(data) {
+				upTo = filled
+			}
+			if _, err := f.writer.Write(data[stored:upTo]); err != nil {
 				return local(err)
 			}
+			stored = upTo
 		}
-		passed, passedAt = filled, time.Now()
 	}
 	return nil
 }
