@@ -14,7 +14,7 @@ const (
 	// deadPercent is how many dead bytes a version's chunks may hold for each
 	// hundred in use. More would move less, but emptied chunks stay on disk
 	// until the older versions go, and both must fit in 1.5 times the content.
-	deadPercent = 36
+	deadPercent = 31
 
 	// A file may have spareExtents, and one more for each meanExtent bytes.
 	meanExtent   = 64 << 10

@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"spate/proto/pb"
 )
@@ -69,6 +70,20 @@ func TestGivingUpSaysWhy(t *testing.T) {
 				t.Fail()
 			}
 		})
+	}
+}
+
+func TestAFollowerAnswersAReadWhenThereIsNoLeader(t *testing.T) {
+	f := newFakeCluster(t)
+	f.leader.Store(nil)
+	c := f.client(t, 1)
+	c.timing.patience = 300 * time.Millisecond
+	who, err := c.Publisher.Whoami(t.Context(), &emptypb.Empty{})
+	for tries := 0; tries < 20 && err != nil; tries++ {
+		who, err = c.Publisher.Whoami(t.Context(), &emptypb.Empty{}) // On a busy machine, it may not have been reached yet.
+	}
+	if err != nil || len(who.Addresses) != 3 {
+		t.Errorf("got %v, %v", who, err)
 	}
 }
 

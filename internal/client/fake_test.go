@@ -146,7 +146,7 @@ func (m *fakeMember) admit(ctx context.Context, method string) error {
 	case m.frozen.Load():
 		<-ctx.Done()
 		return ctx.Err()
-	case method == "Whoami" && (leader == m || leader == nil):
+	case method == "Whoami" && (leader == m || len(md.Get(StaleHeader)) > 0):
 		return nil
 	case leader != m:
 		return redirect(leader)

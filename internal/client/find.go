@@ -52,7 +52,7 @@ func (s *servers) find(ctx context.Context, deadline time.Time) (*session, error
 }
 
 // askAll has every server tried. Those that have failed start later, as do all
-// but the one said to lead, so that the nearest follower cannot always win.
+// but the one said to lead, so that the likely leader is not kept waiting.
 func (s *servers) askAll() {
 	for _, srv := range s.all {
 		if srv.asking {

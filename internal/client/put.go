@@ -146,7 +146,7 @@ func (u *upload) commit(ctx context.Context) (*pb.Outcome, error) {
 
 // abandon is a courtesy: an upload that nobody attends to goes idle anyway.
 func (u *upload) abandon(ctx context.Context) {
-	if u.record == nil || u.options.DryRun {
+	if u.record == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), u.client.timing.goodbye)

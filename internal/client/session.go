@@ -50,7 +50,7 @@ func (s *servers) watch(in *session) {
 	}
 }
 
-// check fails if a session's server names another leader, or fails every probe
+// check fails if a session's server no longer leads, or fails every probe
 // for the time of silence. One that refuses connections may still be finishing
 // its calls.
 func (s *servers) check(in *session) error {
@@ -58,9 +58,7 @@ func (s *servers) check(in *session) error {
 	defer cancel()
 	for {
 		err := s.probe(ctx, in.server.probes)
-		if d := notLeader(err); d != nil && d.LeaderAddress == "" {
-			return nil // It is there, and may be serving a read.
-		} else if err == nil || d != nil || wire.Sleep(ctx, s.timing.probeEvery) != nil {
+		if err == nil || notLeader(err) != nil || wire.Sleep(ctx, s.timing.probeEvery) != nil {
 			return err
 		}
 	}

@@ -12,16 +12,29 @@ import (
 	"spate/proto/pb"
 )
 
-// compressors bounds the scratch buffers in use. More than one for each core
-// would only delay the earliest chunk.
-var compressors = make(chan struct{}, runtime.GOMAXPROCS(0))
+// maxCompressors keeps up with a gigabit link.
+const maxCompressors = 3
 
-// compressInPlace overwrites raw with its zstd form, if it shrinks.
-func compressInPlace(raw []byte) (data []byte, zstd bool) {
-	compressors <- struct{}{}
-	defer func() { <-compressors }()
-	scratch := chunk.GetBuffer()
-	defer chunk.PutBuffer(scratch)
+// compressors holds a scratch buffer, or nil until one is needed, for each chunk
+// that may be compressed at once. More than one for each core would only delay
+// the earliest chunk.
+type compressors chan *chunk.Buffer
+
+func newCompressors() compressors {
+	c := make(compressors, min(runtime.GOMAXPROCS(0), maxCompressors))
+	for range cap(c) {
+		c <- nil
+	}
+	return c
+}
+
+// inPlace overwrites raw with its zstd form, if it shrinks.
+func (c compressors) inPlace(raw []byte) (data []byte, zstd bool) {
+	scratch := <-c
+	if scratch == nil {
+		scratch = new(chunk.Buffer)
+	}
+	defer func() { c <- scratch }()
 	packed := chunk.Compress(scratch, raw)
 	if packed == nil {
 		return raw, false

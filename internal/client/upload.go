@@ -19,7 +19,8 @@ type upload struct {
 
 	record *pb.Upload // set by Begin
 	attendance
-	link chan struct{} // held by the chunk that is being sent
+	compress compressors
+	link     chan struct{} // held by the chunk that is being sent
 
 	mu        sync.Mutex
 	stored    map[chunk.ID]bool // offered, sent, or on the way
@@ -31,7 +32,8 @@ type upload struct {
 }
 
 func newUpload(ctx context.Context, c *Client, src pack.Source, o PutOptions) *upload {
-	u := &upload{client: c, source: src, options: o, link: make(chan struct{}, 1), progress: Progress{Total: src.Size()}}
+	u := &upload{client: c, source: src, options: o, compress: newCompressors(), link: make(chan struct{}, 1)}
+	u.progress.Total = src.Size()
 	u.attended, u.lose = context.WithCancelCause(ctx)
 	return u
 }
@@ -96,7 +98,7 @@ func (u *upload) Store(ctx context.Context, c pack.Chunk) error {
 	if !u.claim(c.Ref) {
 		return nil
 	}
-	data, zstd := compressInPlace(c.Data)
+	data, zstd := u.compress.inPlace(c.Data)
 	s := &shipment{upload: u, chunk: c, data: data, zstd: zstd}
 	if !u.options.DryRun {
 		if err := u.client.call(ctx, s.send); err != nil {

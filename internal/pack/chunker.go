@@ -19,8 +19,8 @@ const chunksAtOnce = 5
 type chunker struct {
 	group *errgroup.Group
 	sink  Sink
-	index *Index        // numbers the chunks, and learns their blocks
-	slots chan struct{} // one for each buffer in use
+	index *Index // numbers the chunks, and learns their blocks
+	free  freeList[chunk.Buffer]
 
 	open    *filling
 	closed  []*chunk.Ref // each set by the goroutine that stores it
@@ -38,7 +38,7 @@ type filling struct {
 }
 
 func newChunker(g *errgroup.Group, sink Sink) *chunker {
-	c := &chunker{group: g, sink: sink, slots: make(chan struct{}, chunksAtOnce), underway: make(chan struct{})}
+	c := &chunker{group: g, sink: sink, free: newFreeList[chunk.Buffer](chunksAtOnce), underway: make(chan struct{})}
 	c.release = sync.OnceFunc(func() { close(c.underway) })
 	return c
 }
@@ -67,13 +67,9 @@ func (c *chunker) begin(ctx context.Context) error {
 			return err
 		}
 	}
-	select {
-	case c.slots <- struct{}{}:
-		c.open = &filling{buf: chunk.GetBuffer()}
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	buf, err := c.free.take(ctx)
+	c.open = &filling{buf: buf}
+	return err
 }
 
 // flush closes the open chunk, if there is one.
@@ -85,11 +81,8 @@ func (c *chunker) flush(ctx context.Context) {
 	c.open, c.closed = nil, append(c.closed, ref)
 	c.index.addOwn(f.parts)
 	c.group.Go(func() error {
-		defer func() {
-			c.release()
-			chunk.PutBuffer(f.buf)
-			<-c.slots
-		}()
+		defer c.release()
+		defer c.free.give(f.buf)
 		data := f.buf[:f.size]
 		*ref = chunk.Sum(data)
 		return c.sink.Store(ctx, Chunk{Ref: *ref, Data: data, Blocks: block.Encode(f.parts), Underway: c.release})

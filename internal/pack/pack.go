@@ -41,10 +41,7 @@ func Pack(ctx context.Context, src Source, sink Sink) (*manifest.Manifest, error
 	// Each stage writes its own fields of files.
 	files := make([]manifest.File, len(src.files))
 	// Channels have room for every batch, so that sends never block.
-	read, hashed, free := make(chan *batch, batches), make(chan *batch, batches), make(chan *batch, batches)
-	for range batches {
-		free <- nil
-	}
+	read, hashed, free := make(chan *batch, batches), make(chan *batch, batches), newFreeList[batch](batches)
 	g, ctx := errgroup.WithContext(ctx)
 	r := &reader{source: src, files: files, free: free, out: read}
 	p := &packer{sink: sink, files: files, out: newChunker(g, sink)}
@@ -123,7 +120,7 @@ type packer struct {
 	read    int64
 }
 
-func (p *packer) run(ctx context.Context, src Source, in <-chan *batch, free chan<- *batch) (err error) {
+func (p *packer) run(ctx context.Context, src Source, in <-chan *batch, free freeList[batch]) (err error) {
 	if p.index, err = p.sink.Index(ctx); err != nil {
 		return err
 	}
@@ -134,7 +131,7 @@ func (p *packer) run(ctx context.Context, src Source, in <-chan *batch, free cha
 				return err
 			}
 		}
-		free <- b
+		free.give(b)
 		p.sink.Progress(p.read, p.read-p.out.written)
 		return nil
 	})

@@ -102,7 +102,7 @@ func TestRepeatsMakeFewExtentsAndAreNeverSentAgain(t *testing.T) {
 		"a pattern of one block": {nil, bytes.Repeat(noise[:block.Cut(noise).Size], 700)},
 		"a pattern of 1 MiB":     {nil, bytes.Repeat(noise[:mib], 18)},
 		"a chunk over and over":  {nil, bytes.Repeat(noise, 3)},
-		"a pattern of 100 KiB":       {nil, bytes.Repeat(noise[:100*kib], 200)},
+		"a pattern of 100 KiB":   {nil, bytes.Repeat(noise[:100*kib], 200)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var c packtest.Chunks

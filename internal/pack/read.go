@@ -27,9 +27,9 @@ const (
 // batch is the unit of the pipeline: whole small files, and parts of large
 // ones. Only its first segment can continue a file.
 type batch struct {
-	buf      []byte // block.MaxSize of room for the previous batch's tail, then data
 	segments []segment
-	filled   chan struct{} // receives when the data has been read
+	filled   chan struct{}                   // closed when the data has been read
+	buf      [block.MaxSize + batchSize]byte // room for the previous batch's tail, then the data
 }
 
 // segment is a run of one file's bytes, buf[start:end] of its batch.
@@ -46,19 +46,16 @@ func (s segment) whole() bool { return s.offset == 0 && s.last }
 type reader struct {
 	source Source
 	files  []manifest.File // receives the digests of files that fit in a batch
-	free   chan *batch     // holds nil for a batch that is not allocated yet
+	free   freeList[batch]
 	out    chan<- *batch
 }
 
 func (r *reader) next(ctx context.Context) (*batch, error) {
-	b, _, err := receive(ctx, r.free)
+	b, err := r.free.take(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if b == nil {
-		b = &batch{buf: make([]byte, block.MaxSize+batchSize), filled: make(chan struct{}, 1)}
-	}
-	b.segments = b.segments[:0]
+	b.segments, b.filled = b.segments[:0], make(chan struct{})
 	return b, nil
 }
 
@@ -105,7 +102,7 @@ func (r *reader) finish(b *batch) {
 			r.files[s.file].SHA256 = sha256.Sum256(b.buf[s.start:s.end])
 		}
 	}
-	b.filled <- struct{}{}
+	close(b.filled)
 }
 
 // readAt fills p from f, which must still be as it was scanned.
@@ -180,32 +177,4 @@ func readUpTo(r io.Reader, p []byte) (n int, err error) {
 		return n, nil
 	}
 	return n, err
-}
-
-// interruptibly stops waiting for call when ctx ends. Nothing can wake a read
-// of an idle stdin, so that goroutine is left to end by itself.
-func interruptibly[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	var result T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = call()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		var none T
-		return none, context.Cause(ctx)
-	}
-}
-
-// receive is a receive from ch that gives up when ctx ends.
-func receive[T any](ctx context.Context, ch <-chan T) (v T, ok bool, err error) {
-	select {
-	case v, ok = <-ch:
-	case <-ctx.Done():
-	}
-	return v, ok, context.Cause(ctx)
 }
