@@ -79,11 +79,11 @@ func TestAPublishersDay(t *testing.T) {
 	expect(t, exitOK, "put build games/patch", "Published games/patch version 1 (2 files", "/-/v/1/games/patch/", "/-/manifest/games/patch", "idc2")
 
 	writeFile(t, "build/a", "three")
-	expect(t, exitOK, "put build games/patch --dry-run", "~ a\n", "into idc1")
 	if out := expect(t, exitOK, "put build games/patch --stage", "spate promote games/patch 2"); strings.Contains(out, "http") {
 		t.Errorf("a staged version has a URL:\n%s", out)
 	}
 	expect(t, exitOK, "status games/patch --wait", "version 2: staged, spread", "version 1: live, spread")
+	expect(t, exitOK, "put build games/patch --dry-run", "~ a\n", "into idc1")
 	expect(t, exitOK, "get games/patch --version 2")
 	holds(t, "patch/a", "three")
 	expect(t, exitOK, "promote games/patch --at 1h", "goes live at")
@@ -147,6 +147,8 @@ func TestAnOperatorsDay(t *testing.T) {
 	}
 	expect(t, exitDenied, "put hello", "login.json")
 	expect(t, exitOK, "token revoke "+publisher+" --token "+admin)
-	expect(t, exitOK, "token ls --token "+admin, "revoked")
+	if out := expect(t, exitOK, "token ls --token "+admin, "admin"); strings.Contains(out, "publisher") {
+		t.Errorf("a revoked token is listed:\n%s", out)
+	}
 	expect(t, exitDenied, "ls")
 }

@@ -48,7 +48,11 @@ are skipped, and other files in OUT are left alone.`,
 				return usagef("get checks a file before it hands it over, so it cannot write to stdout: use curl with 'spate sign'")
 			}
 			if strings.Contains(args[0], "://") {
-				return a.get(ctx, args[0], out, opts)
+				err := a.get(ctx, args[0], out, opts)
+				if code := codeOf(err); code == exitNotFound || code == exitDenied {
+					return fmt.Errorf("%w\n(a private or staged version needs a fresh link from 'spate sign')", err)
+				}
+				return err
 			}
 			p, err := parseName(args[0])
 			if err != nil {

@@ -123,7 +123,7 @@ func putBars(p client.Progress, dryRun bool, took time.Duration) []screen.Bar {
 	// A spread counts only the chunks that have landed, and more are to come.
 	total := int64(-1)
 	if p.Total >= 0 {
-		total = p.Spread.GetBytes() + max(p.Total-upload.Done, 0)
+		total = max(p.Spread.GetBytes()+p.Total-upload.Done, p.Total-p.Reused)
 	}
 	return append([]screen.Bar{upload}, spreadOf(p.Spread).bars(total)...)
 }

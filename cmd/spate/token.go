@@ -19,7 +19,6 @@ type tokenJSON struct {
 	ID        string     `json:"id"`
 	Role      string     `json:"role"`
 	Prefix    string     `json:"prefix"`
-	State     string     `json:"state"`
 	CreatedAt *time.Time `json:"created_at"`
 	ExpiresAt *time.Time `json:"expires_at"`
 }
@@ -30,20 +29,13 @@ type newTokenJSON struct {
 }
 
 func tokenOf(t *pb.Token) tokenJSON {
-	j := tokenJSON{t.GetId(), t.GetRole(), t.GetPrefix(), "valid", timeOf(t.GetCreatedAt()), timeOf(t.GetExpiresAt())}
-	switch {
-	case t.GetRevoked():
-		j.State = "revoked"
-	case j.ExpiresAt != nil && j.ExpiresAt.Before(time.Now()):
-		j.State = "expired"
-	}
-	return j
+	return tokenJSON{t.GetId(), t.GetRole(), t.GetPrefix(), timeOf(t.GetCreatedAt()), timeOf(t.GetExpiresAt())}
 }
 
-var tokenTitles = []string{"ID", "ROLE", "PREFIX", "STATE", "CREATED", "EXPIRES"}
+var tokenTitles = []string{"ID", "ROLE", "PREFIX", "CREATED", "EXPIRES"}
 
 func (t tokenJSON) row() []string {
-	return []string{t.ID, t.Role, orDash(t.Prefix), t.State, clock(t.CreatedAt), clock(t.ExpiresAt)}
+	return []string{t.ID, t.Role, orDash(t.Prefix), clock(t.CreatedAt), clock(t.ExpiresAt)}
 }
 
 func (a *app) tokenCommand() *cobra.Command {
@@ -51,7 +43,7 @@ func (a *app) tokenCommand() *cobra.Command {
 		a.tokenCreateCommand(),
 		a.reports(a.calls(&cobra.Command{
 			Use:     "ls",
-			Short:   "List tokens, without their secrets",
+			Short:   "List the valid tokens, without their secrets",
 			Example: "  spate token ls",
 			Args:    operands(0, 0),
 		}, a.listTokens)),
