@@ -2,12 +2,37 @@ package daemon
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/pprof"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
+
+// OperatorTLS is for the ports that operators' own tools dial. It shows the
+// --tls-cert certificate, following its files, or else the member's cluster
+// certificate. It asks clients for none.
+func (d *Daemon) OperatorTLS() *tls.Config {
+	if d.TLSCert == "" {
+		return &tls.Config{GetCertificate: d.Identity.ServerConfig().GetCertificate}
+	}
+	var pair atomic.Pointer[tls.Certificate]
+	load := func() { // The download port reports bad files.
+		if next, err := tls.LoadX509KeyPair(d.TLSCert, d.TLSKey); err == nil {
+			pair.Store(&next)
+		}
+	}
+	load()
+	reload := rate.Sometimes{Interval: time.Second}
+	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		reload.Do(load)
+		return pair.Load(), nil
+	}}
+}
 
 func newAdminMux() *http.ServeMux {
 	mux := http.NewServeMux()
