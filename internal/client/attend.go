@@ -1,9 +1,8 @@
 package client
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"io"
 
 	"spate/proto/pb"
 )
@@ -35,19 +34,16 @@ func (u *upload) follow(ctx context.Context, t *try) error {
 	if err != nil {
 		return err
 	}
-	for {
-		spread, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return errEnded
-		} else if err != nil {
-			return err
-		}
-		t.progress()
+	ready := false
+	err = receiveAll(t, stream, func(spread *pb.Spread) error {
 		u.report(func(p *Progress) { p.Spread = spread })
-		if spread.Ready {
-			return nil
-		}
+		ready = spread.Ready
+		return nil
+	})
+	if ready {
+		return nil
 	}
+	return cmp.Or(err, errEnded)
 }
 
 func (a *attendance) awaitReady() error {
