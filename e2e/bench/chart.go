@@ -21,9 +21,11 @@ const (
 // timed. Each group has its own scale, since the times differ a thousandfold.
 func chart(v medians, scenarios []scenario) string {
 	var body strings.Builder
-	y := 28
-	fmt.Fprintf(&body, `<text x="12" y="%d" font-size="16" font-weight="bold">%s</text>`+"\n",
-		y, "Seconds until every node holds the payload, and copies sent into each IDC")
+	y, title := 28, "Seconds until every node holds the payload, and copies sent into each IDC"
+	if v.scale != 1 {
+		title += fmt.Sprintf(", at scale %v", v.scale)
+	}
+	fmt.Fprintf(&body, `<text x="12" y="%d" font-size="16" font-weight="bold">%s</text>`+"\n", y, title)
 	for _, s := range scenarios {
 		v := v.in(s.name)
 		timed := slices.DeleteFunc(slices.Clone(systems), func(sys system) bool { return math.IsNaN(v.of(sys, seconds)) })

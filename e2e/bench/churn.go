@@ -55,7 +55,7 @@ func churn(ctx context.Context, c *cluster) (sample, error) {
 func (c *cluster) diskOverKept(ctx context.Context, name string, versions [][]span) (float64, error) {
 	var disk float64
 	for before := -1.0; disk != before; {
-		if err := wire.Sleep(ctx, time.Duration(c.scale.of(15))*time.Second); err != nil {
+		if err := wire.Sleep(ctx, 4*time.Second); err != nil {
 			return 0, err
 		}
 		_, disks, err := c.totals(ctx)

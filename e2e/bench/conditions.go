@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -118,25 +119,33 @@ func (c *cluster) timeAllBut(ctx context.Context, excused string) (sample, error
 		took, err = c.put(ctx, c.payload, release)
 		return err
 	})
-	// While the upload runs, nodes can hold all there is and then fall behind again.
-	var finished time.Time
-	if _, err := put.poll(func() (bool, error) {
-		nodes, err := c.incomplete(ctx, release)
-		if err != nil || slices.ContainsFunc(nodes, func(node string) bool { return node != excused }) {
-			finished = time.Time{}
-		} else if finished.IsZero() {
-			finished = time.Now()
-		}
+	finished := sample{} // seconds, by node
+	look := func() (bool, error) {
+		lacking, err := c.incomplete(ctx, release)
 		if status.Code(err) == codes.NotFound { // The upload has not begun.
 			return false, nil
 		}
+		for _, node := range c.Nodes() {
+			// While the upload runs, a node can hold all there is and then fall behind again.
+			if name := metric(node.Name); node.Name == excused || slices.Contains(lacking, node.Name) {
+				delete(finished, name)
+			} else if finished[name] == 0 {
+				finished[name] = time.Since(start).Seconds()
+			}
+		}
 		return false, err
-	}); err != nil {
+	}
+	if _, err := put.poll(look); err != nil {
 		return nil, err
 	}
-	late, err := c.awaitNodes(ctx, release, excused)
-	if finished.IsZero() || len(late) > 0 {
-		finished = time.Now()
+	for {
+		if _, err := look(); err != nil {
+			return nil, err
+		}
+		if len(finished) == len(c.Nodes())-1 {
+			c.notef("seconds until each node held it: %v", finished)
+			return sample{seconds: slices.Max(slices.Collect(maps.Values(finished))), putSeconds: took.Seconds()}, nil
+		}
+		time.Sleep(pollEvery)
 	}
-	return sample{seconds: finished.Sub(start).Seconds(), putSeconds: took.Seconds()}, err
 }

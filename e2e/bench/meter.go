@@ -70,8 +70,11 @@ func (c *cluster) cpu() (sample, error) {
 func (c *cluster) addMemory(s sample) sample {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s[putRSS] = float64(c.putPeak) / mib
-	all := sample{"put": s[putRSS]}
+	all := sample{}
+	if c.putPeak > 0 { // A very short put ends before its memory is first read.
+		s[putRSS] = float64(c.putPeak) / mib
+		all["put"] = s[putRSS]
+	}
 	for kind, daemons := range map[metric][]*harness.Daemon{coordinatorRSS: c.Coordinators(), nodeRSS: c.Nodes()} {
 		for _, d := range daemons {
 			all[metric(d.Name)] = float64(d.PeakRSS()) / mib

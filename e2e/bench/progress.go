@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -84,12 +83,11 @@ func (c *cluster) incomplete(ctx context.Context, name string) (nodes []string, 
 	return nodes, nil
 }
 
-// awaitNodes waits until every node but the excused holds a release. It returns
+// awaitNodes waits until every node holds a release. It returns
 // those that it had to wait for.
-func (c *cluster) awaitNodes(ctx context.Context, name string, excused ...string) (late []string, err error) {
+func (c *cluster) awaitNodes(ctx context.Context, name string) (late []string, err error) {
 	for {
 		nodes, err := c.incomplete(ctx, name)
-		nodes = slices.DeleteFunc(nodes, func(node string) bool { return slices.Contains(excused, node) })
 		if err != nil || len(nodes) == 0 {
 			return late, err
 		}

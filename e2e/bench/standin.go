@@ -82,7 +82,8 @@ func (c *cluster) enrolStandIns(ctx context.Context, count int) (*fleet, error) 
 func (f *fleet) join(ctx context.Context, joiner *api, i int) error {
 	idc := i / 10
 	profile := &pb.Profile{
-		Name: fmt.Sprintf("stand-in-%d", i), Address: f.address, HttpAddress: f.address, Capacity: int64(10 * lab.Gbit),
+		Name: fmt.Sprintf("stand-in-%d", i), Address: f.address, HttpAddress: f.address,
+		PublicUrls: []string{"http://" + f.address}, Capacity: int64(10 * lab.Gbit),
 		Idc: fmt.Sprintf("idc%d", idc), Carriers: []string{string(carriers[idc%len(carriers)])}, Region: regions[idc%len(regions)],
 	}
 	dir := filepath.Join(f.dir, profile.Name)
