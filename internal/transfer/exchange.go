@@ -26,8 +26,7 @@ import (
 const (
 	// step is how many bytes are read, written and passed on at a time.
 	step = 256 << 10
-	// stallLimit ends a transfer on which no byte has moved. The planner hands
-	// such a transfer over much sooner; this only frees what it holds.
+	// stallLimit ends a transfer on which no byte has moved.
 	stallLimit = 15 * time.Second
 
 	encodingHeader = "Spate-Encoding"

@@ -21,7 +21,7 @@ const passOnAfter = 100 * time.Millisecond
 // ErrLocal marks a failure that is the receiver's own, such as its disk.
 var ErrLocal = errors.New("cannot store the chunk")
 
-var errStalled = errors.New("no byte has come for " + stallLimit.String())
+var errStalled = errors.New("the source has stopped sending")
 
 // Request is one chunk to fetch.
 type Request struct {
@@ -31,6 +31,15 @@ type Request struct {
 	// lacks it, so it should wait for that order instead of refusing.
 	Planned bool
 	Moved   *atomic.Int64 // counts the bytes received
+}
+
+// patience is how long no byte may come. The planner hands its own transfers
+// over much sooner than stallLimit; nobody does that for the others.
+func (r Request) patience() time.Duration {
+	if r.Planned {
+		return stallLimit
+	}
+	return 3 * time.Second
 }
 
 // Fetch copies a chunk from another member into the store.
@@ -50,7 +59,7 @@ func (e *Exchange) Fetch(ctx context.Context, r Request) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	f := fetch{Request: r, exchange: e, spool: s, writer: w}
-	f.watchdog = time.AfterFunc(stallLimit, func() { cancel(errStalled) })
+	f.watchdog = time.AfterFunc(r.patience(), func() { cancel(errStalled) })
 	defer f.watchdog.Stop()
 	if err := f.run(ctx); err != nil {
 		return fmt.Errorf("fetch chunk %s from %s: %w", r.Ref.ID.Short(), r.Address, err)
@@ -127,7 +136,7 @@ func (f *fetch) receive(body io.Reader, data []byte, zstd bool) error {
 		if filled < min(passed+step, len(data)) && time.Since(passedAt) < passOnAfter {
 			continue
 		}
-		f.watchdog.Reset(stallLimit)
+		f.watchdog.Reset(f.patience())
 		f.spool.publish(func(s *spoolState) { s.filled = filled })
 		passed, passedAt = filled, time.Now()
 		if upTo := min(stored+store.WriteStep, len(data)); !zstd && filled >= upTo {
