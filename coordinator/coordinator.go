@@ -82,6 +82,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	closeRaft := sync.OnceValue(c.raft.Close)
 	defer func() { err = errors.Join(err, closeRaft()) }()
 	defer context.AfterFunc(ctx, func() { _ = closeRaft() })()
+	defer c.mountAdmin()()
 	return d.Run(ctx, c.started, c.serveAPI, c.keepTally,
 		daemon.Endless(func(ctx context.Context) { c.raft.Lead(ctx, c.lead) }),
 		daemon.Endless(c.repairer.run), daemon.Endless(c.library.run), daemon.Endless(c.keepCertificate))
@@ -96,7 +97,7 @@ func (c *coordinator) assemble() error {
 	c.repairer = newRepairer(c)
 	c.library = &library{coordinator: c}
 	err = c.Assemble(daemon.Part{
-		Listener: c.fleet, Redirector: redirector{c}, Demand: c.repairer.demand, Current: c.current,
+		Listener: c.fleet, Redirector: redirector{c}, Demand: c.repairer.demand, Current: c.current, IsAdmin: c.isAdmin,
 		Orders: func([]*pb.Order) {}, Measured: func(load *pb.Load) { load.IpLibrary = c.library.mark.Load() },
 	})
 	if err != nil {
@@ -143,7 +144,8 @@ func (c *coordinator) address(id cluster.MemberID) (string, bool) {
 func (c *coordinator) baseURL() string { return c.Profile.PublicUrls[0] }
 
 func (c *coordinator) serveAPI(ctx context.Context) error {
-	server := wire.NewGRPCServer(grpc.ChainUnaryInterceptor(c.guardUnary), grpc.ChainStreamInterceptor(c.guardStream), grpc.WaitForHandlers(true))
+	server := wire.NewGRPCServer(append(c.observeCalls(),
+		grpc.ChainUnaryInterceptor(c.guardUnary), grpc.ChainStreamInterceptor(c.guardStream), grpc.WaitForHandlers(true))...)
 	pb.RegisterMembershipServer(server, membershipAPI{coordinator: c})
 	pb.RegisterPublisherServer(server, publisherAPI{coordinator: c})
 	pb.RegisterAdminServer(server, adminAPI{coordinator: c})

@@ -69,6 +69,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
+	d.Metrics.Sample(n.sample)
 	return d.Run(ctx, n.started, daemon.Endless(n.feed.run), daemon.Endless(n.puller.run))
 }
 

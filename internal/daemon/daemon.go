@@ -16,6 +16,7 @@ import (
 	"spate/internal/cluster"
 	"spate/internal/datadir"
 	"spate/internal/inventory"
+	"spate/internal/metrics"
 	"spate/internal/pki"
 	"spate/internal/serve"
 	"spate/internal/store"
@@ -80,6 +81,7 @@ type Daemon struct {
 	Profile *pb.Profile
 	// AdminMux is the admin port. Handlers may be added until Run.
 	AdminMux *http.ServeMux
+	Metrics  *metrics.Registry
 
 	// Set by Assemble.
 	Inventory *inventory.Inventory
@@ -109,6 +111,8 @@ type Part struct {
 	Measured func(*pb.Load)
 	// Transfers lists the running transfers.
 	Transfers func() []*pb.TransferReport
+	// IsAdmin refuses a request on the admin port that has no admin token.
+	IsAdmin func(*http.Request) error
 }
 
 // Open opens the data directory and the ports. The profile has what only the
@@ -118,7 +122,7 @@ func Open(cfg Config, role cluster.Role, profile *pb.Profile, quota units.Size) 
 	if err != nil {
 		return nil, err
 	}
-	d := &Daemon{Config: cfg, Data: data, Profile: profile, AdminMux: newAdminMux(), role: role}
+	d := &Daemon{Config: cfg, Data: data, Profile: profile, AdminMux: http.NewServeMux(), Metrics: metrics.New(), role: role}
 	err = errors.Join(
 		d.listen(&d.clusterPort, "--listen", cfg.Listen),
 		d.listen(&d.downloadPort, "--http", cfg.HTTP),
@@ -173,6 +177,7 @@ func (d *Daemon) Assemble(part Part) error {
 	if err != nil {
 		return err
 	}
+	d.mountAdmin()
 	d.Mux = wire.Listen(d.clusterPort, d.Identity, d.Log)
 	d.closers = append(d.closers, d.Mux.Close)
 	return nil
