@@ -66,7 +66,11 @@ func TestGivingUpSaysWhy(t *testing.T) {
 			for tries := 0; tries < 20 && !strings.Contains(err.Error(), want); tries++ {
 				err = commit(t, c) // On a busy machine, the answers may not have come yet.
 			}
-			if t.Log(err); status.Code(err) != codes.Unavailable || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "rpc error") {
+			code := codes.Unavailable
+			if want == "another cluster" { // no use in trying again
+				code = codes.Unauthenticated
+			}
+			if t.Log(err); status.Code(err) != code || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "rpc error") {
 				t.Fail()
 			}
 		})

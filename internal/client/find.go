@@ -116,6 +116,9 @@ func (s *servers) explain() error {
 			failures = append(failures, srv.address+" ("+reason(srv.trouble)+")")
 		}
 	}
+	if foreign != nil && s.allForeign() { // waiting would not help
+		return newError(codes.Unauthenticated, "%v", foreign)
+	}
 	return cmp.Or(busy, leaderless, misled, foreign, newError(codes.Unavailable, "no coordinator can be reached: %s", strings.Join(failures, ", ")))
 }
 

@@ -75,7 +75,7 @@ func (d *Daemon) Enrol(ctx context.Context) error {
 		if err == nil {
 			return errors.Join(d.saveSeeds(enrolment.Addresses), d.Identity.Install(enrolment.Certificate, enrolment.CaCertificate))
 		}
-		if status.Code(err) != codes.Unavailable || wire.IsOtherCluster(err) {
+		if status.Code(err) != codes.Unavailable {
 			return fmt.Errorf("cannot join: %w", err)
 		}
 		d.Log.Warn("cannot join yet; trying again", "err", err)
