@@ -19,7 +19,7 @@ const (
 	putSeconds    metric = "put s"
 	aloneRate     metric = "downloads alone, Mbit/s"
 	besideRate    metric = "downloads beside the spread, Mbit/s"
-	cappedRate    metric = "Mbit/s into the capped IDC"
+	cappedRate    metric = "Mbit/s into the capped IDC, with headers"
 	urgentSeconds metric = "small put s"
 
 	idcCap = 50 * lab.Mbit

@@ -110,7 +110,7 @@ func runWithCap(ctx context.Context, n *network) (sample, error) {
 		}
 		start := time.Now()
 		to, err := passes(spread, site, n.payload.size*9/10)
-		rate := megabits(float64(to-from), time.Since(start))
+		rate := megabits(lab.WithHeaders(to-from), time.Since(start))
 		err = errors.Join(err, spread.wait())
 		s[cappedRate] = rate
 		return s, err

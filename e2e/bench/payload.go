@@ -4,11 +4,14 @@ package main
 
 import (
 	"archive/tar"
+	"bytes"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -72,6 +75,25 @@ func randomTree(files int, size int64) recipe {
 		p, content := &payload{path: path}, noise("tree")
 		for i := range o.scale.of(files) {
 			if err := p.add(fmt.Sprintf("%04d/%06d.bin", i/100, i), io.LimitReader(content, size)); err != nil {
+				return nil, err
+			}
+		}
+		return p, nil
+	}
+}
+
+// mixedTree has files of all sizes from 1 KiB to 4 MiB, most of them small. Every
+// other one is hexadecimal text, which shrinks to half.
+func mixedTree(files int) recipe {
+	return func(o *options, path string) (*payload, error) {
+		p, content := &payload{path: path}, noise("mixed")
+		for i, sizes := 0, rand.New(content); i < o.scale.of(files); i++ {
+			data := make([]byte, int(kib*math.Pow(4096, math.Pow(sizes.Float64(), 3))))
+			_, _ = content.Read(data) // It never fails.
+			if i%2 == 1 {
+				data = hex.AppendEncode(nil, data[:len(data)/2])
+			}
+			if err := p.add(fmt.Sprintf("%03d/%05d.dat", i/100, i), bytes.NewReader(data)); err != nil {
 				return nil, err
 			}
 		}

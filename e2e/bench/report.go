@@ -5,8 +5,10 @@ package main
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -18,7 +20,18 @@ func report(o *options, scenarios []scenario) error {
 		return err
 	}
 	v := medians{results: results, scale: o.scale}
-	tables := figuresTable(v, scenarios) + "\n" + targetsTable(v, scenarios)
+	var tables string
+	for _, s := range scenarios {
+		if usual, ok := strings.CutSuffix(s.name, tenfold); ok {
+			tables += growthTable(v.in(usual), v.in(s.name))
+		}
+	}
+	scenarios = slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool {
+		return slices.ContainsFunc(operationScenarios, func(o scenario) bool { return o.name == s.name })
+	})
+	if len(scenarios) > 0 {
+		tables += figuresTable(v, scenarios) + "\n" + targetsTable(v, scenarios)
+	}
 	if o.scale != 1 {
 		tables += fmt.Sprintf("\nMeasured at scale %v. The targets are meant for scale 1.\n", o.scale)
 	}
@@ -53,6 +66,19 @@ func figuresTable(v medians, scenarios []scenario) string {
 			}
 			b.WriteString(row(append(cells, rest.String())...))
 		}
+	}
+	return b.String()
+}
+
+// growthTable sets the figures of an operations scenario beside those at ten times its size.
+func growthTable(usual, large medians) string {
+	var b strings.Builder
+	for _, r := range large.ran() {
+		b.WriteString(header("ms, unless it says otherwise", usual.scenario, large.scenario))
+		for _, m := range slices.Sorted(maps.Keys(r.median())) {
+			b.WriteString(row(string(m), number(usual.of(spate, m)), number(large.of(spate, m))))
+		}
+		b.WriteString("\n")
 	}
 	return b.String()
 }

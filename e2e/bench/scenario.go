@@ -49,6 +49,7 @@ var groups = []group{
 	{"conditions", conditionScenarios},
 	{"downloads", downloadScenarios},
 	{"sizes", sizeScenarios},
+	{"operations", operationScenarios},
 }
 
 func choose(names []string) (chosen []scenario, err error) {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"spate/e2e/lab"
@@ -27,7 +29,7 @@ import (
 var regions = []string{"CN-BJ", "CN-SH", "CN-GD", "CN-ZJ", "CN-JS", "CN-SC", "CN-HB", "CN-SD", "CN-HA", "CN-LN"}
 
 // A fleet is nodes as a coordinator sees them: each has joined, has its own
-// certificate and session, and reports every second. They store nothing, and
+// certificate, session and feed, and reports every second. They store nothing, and
 // share one download port that answers only health checks.
 type fleet struct {
 	*cluster
@@ -118,8 +120,11 @@ func (s *standIn) converse(ctx context.Context, coordinator string, cursor *pb.C
 	}
 	news := make(chan *pb.Report)
 	g.Go(func() error { return obey(stream, news) })
+	from := cursor
+	g.Go(func() error { return follow(ctx, conn, from, news) })
 	report, beat := &pb.Report{Hello: &pb.Hello{Profile: s.profile, Instance: rand.Text()}}, time.Tick(time.Second)
 	for ctx.Err() == nil {
+		cursor = cmp.Or(report.Cursor, cursor)
 		report.Ready, report.Cursor, report.Load = true, cursor, &pb.Load{Room: 1024 * gib}
 		_ = stream.Send(report) // Recv has the reason for a failure.
 		select {
@@ -150,6 +155,20 @@ func obey(stream pb.Membership_SessionClient, news chan<- *pb.Report) error {
 			}
 		}
 	}
+}
+
+func follow(ctx context.Context, conn *grpc.ClientConn, from *pb.Cursor, news chan<- *pb.Report) error {
+	feed, err := pb.NewMembershipClient(conn).Follow(ctx, from)
+	for err == nil {
+		var item *pb.FeedItem
+		if item, err = feed.Recv(); len(item.GetChanges()) > 0 {
+			select {
+			case news <- &pb.Report{Cursor: &pb.Cursor{Epoch: from.Epoch, Seq: item.Changes[len(item.Changes)-1].Seq}}:
+			case <-ctx.Done():
+			}
+		}
+	}
+	return err
 }
 
 // checkUp fails unless the coordinator takes every stand-in for healthy.

@@ -17,10 +17,12 @@ const (
 	headerSize = 14 + 20 + 32 // Ethernet, IPv4, and TCP with timestamps
 )
 
+// WithHeaders is what a link carries for size bytes of one TCP stream.
+func WithHeaders(size int64) float64 { return float64(size) * frameSize / (frameSize - headerSize) }
+
 // LineTime is how long one TCP stream needs for size bytes on a link.
 func LineTime(size int64, rate units.Rate) time.Duration {
-	wire := float64(size) * frameSize / (frameSize - headerSize)
-	return time.Duration(wire / float64(rate) * float64(time.Second))
+	return time.Duration(WithHeaders(size) / float64(rate) * float64(time.Second))
 }
 
 // Entered returns the bytes of TCP payload, retransmissions included, that the

@@ -14,7 +14,7 @@ const (
 	writesPerSecond = 50
 	// payloadShare is what is left of a link's rate after TLS, TCP, IP and
 	// Ethernet have taken theirs. A cap is on what the link carries.
-	payloadShare = 0.96
+	payloadShare = 0.955
 )
 
 // SetSpare limits all that this member sends to other members. Zero lifts it.
