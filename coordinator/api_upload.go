@@ -96,9 +96,9 @@ func (a publisherAPI) PutChunk(stream pb.Publisher_PutChunkServer) error {
 }
 
 func (a publisherAPI) receiveChunk(ref chunk.Ref, first *pb.ChunkFrame, stream pb.Publisher_PutChunkServer) error {
-	buf := chunk.GetBuffer()
-	defer chunk.PutBuffer(buf)
-	data, err := gather(buf[:0], first, stream.Recv, chunk.MaxSize)
+	buf, giveBack := chunk.Borrow(int(ref.Size))
+	defer giveBack()
+	data, err := gather(buf[:0], first, stream.Recv, len(buf))
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,16 @@ func GetBuffer() *Buffer {
 	return b
 }
 
+// Borrow returns room for size bytes, to be used until giveBack is called. A
+// small chunk takes only its own size, so that many can be in flight.
+func Borrow(size int) (p []byte, giveBack func()) {
+	if size < 256<<10 {
+		return make([]byte, size), func() {}
+	}
+	b := GetBuffer()
+	return b[:size], func() { PutBuffer(b) }
+}
+
 // PutBuffer recycles b. No slice of it may be used afterwards.
 func PutBuffer(b *Buffer) {
 	spare.Lock()

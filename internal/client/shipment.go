@@ -15,26 +15,20 @@ import (
 // maxCompressors keeps up with a gigabit link.
 const maxCompressors = 3
 
-// compressors holds a scratch buffer, or nil until one is needed, for each chunk
-// that may be compressed at once. More than one for each core would only delay
-// the earliest chunk.
-type compressors chan *chunk.Buffer
+// compressors bounds the chunks that are compressed at once. More than one for
+// each core would only delay the earliest chunk.
+type compressors chan struct{}
 
 func newCompressors() compressors {
-	c := make(compressors, min(runtime.GOMAXPROCS(0), maxCompressors))
-	for range cap(c) {
-		c <- nil
-	}
-	return c
+	return make(compressors, min(runtime.GOMAXPROCS(0), maxCompressors))
 }
 
 // inPlace overwrites raw with its zstd form, if it shrinks.
 func (c compressors) inPlace(raw []byte) (data []byte, zstd bool) {
-	scratch := <-c
-	if scratch == nil {
-		scratch = new(chunk.Buffer)
-	}
-	defer func() { c <- scratch }()
+	c <- struct{}{}
+	defer func() { <-c }()
+	scratch := chunk.GetBuffer()
+	defer chunk.PutBuffer(scratch)
 	packed := chunk.Compress(scratch, raw)
 	if packed == nil {
 		return raw, false

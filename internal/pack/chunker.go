@@ -19,8 +19,8 @@ const chunksAtOnce = 5
 type chunker struct {
 	group *errgroup.Group
 	sink  Sink
-	index *Index // numbers the chunks, and learns their blocks
-	free  freeList[chunk.Buffer]
+	index *Index        // numbers the chunks, and learns their blocks
+	slots chan struct{} // has a value for each chunk that may yet be begun
 
 	open    *filling
 	closed  []*chunk.Ref // each set by the goroutine that stores it
@@ -38,7 +38,10 @@ type filling struct {
 }
 
 func newChunker(g *errgroup.Group, sink Sink) *chunker {
-	c := &chunker{group: g, sink: sink, free: newFreeList[chunk.Buffer](chunksAtOnce), underway: make(chan struct{})}
+	c := &chunker{group: g, sink: sink, slots: make(chan struct{}, chunksAtOnce), underway: make(chan struct{})}
+	for range chunksAtOnce {
+		c.slots <- struct{}{}
+	}
 	c.release = sync.OnceFunc(func() { close(c.underway) })
 	return c
 }
@@ -67,9 +70,11 @@ func (c *chunker) begin(ctx context.Context) error {
 			return err
 		}
 	}
-	buf, err := c.free.take(ctx)
-	c.open = &filling{buf: buf}
-	return err
+	if _, _, err := receive(ctx, c.slots); err != nil {
+		return err
+	}
+	c.open = &filling{buf: chunk.GetBuffer()}
+	return nil
 }
 
 // flush closes the open chunk, if there is one.
@@ -82,7 +87,7 @@ func (c *chunker) flush(ctx context.Context) {
 	c.index.addOwn(f.parts)
 	c.group.Go(func() error {
 		defer c.release()
-		defer c.free.give(f.buf)
+		defer func() { chunk.PutBuffer(f.buf); c.slots <- struct{}{} }()
 		data := f.buf[:f.size]
 		*ref = chunk.Sum(data)
 		return c.sink.Store(ctx, Chunk{Ref: *ref, Data: data, Blocks: block.Encode(f.parts), Underway: c.release})

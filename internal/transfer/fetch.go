@@ -105,8 +105,8 @@ func (f *fetch) run(ctx context.Context) error {
 		return fmt.Errorf("%w: %d bytes offered", chunk.ErrCorrupt, resp.ContentLength)
 	}
 	zstd := resp.Header.Get(encodingHeader) == zstdEncoding
-	f.spool.buf = chunk.GetBuffer()
-	data := f.spool.buf[:resp.ContentLength]
+	f.spool.buf, f.spool.giveBack = chunk.Borrow(int(resp.ContentLength))
+	data := f.spool.buf
 	f.spool.publish(func(s *spoolState) { s.size, s.zstd = len(data), zstd })
 	if err := f.receive(resp.Body, data, zstd); err != nil {
 		return err

@@ -16,9 +16,10 @@ var errUpstream = errors.New("the transfer that was bringing the chunk here fail
 // spool is a chunk that is arriving, as it is on the wire. One goroutine fills
 // it, and any number pass it on.
 type spool struct {
-	buf     *chunk.Buffer // set before the first publish
-	refs    atomic.Int32
-	changed notify.Broadcast
+	buf      []byte // set before the first publish
+	giveBack func()
+	refs     atomic.Int32
+	changed  notify.Broadcast
 
 	mu    sync.Mutex
 	state spoolState
@@ -58,7 +59,7 @@ func (s *spool) beyond(ctx context.Context, offset int) (state spoolState, err e
 
 func (s *spool) release() {
 	if s.refs.Add(-1) == 0 && s.buf != nil {
-		chunk.PutBuffer(s.buf)
+		s.giveBack()
 	}
 }
 
