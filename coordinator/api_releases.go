@@ -20,7 +20,10 @@ import (
 	"spate/proto/pb"
 )
 
-const defaultLinkTTL = time.Hour
+const (
+	defaultLinkTTL = time.Hour
+	maxGridCells   = 1024
+)
 
 func (a publisherAPI) Promote(ctx context.Context, r *pb.PromoteRequest) (*pb.Outcome, error) {
 	n, err := callerOf(ctx).path(r.Name)
@@ -131,15 +134,16 @@ func (a publisherAPI) ReleaseStatus(ctx context.Context, r *pb.ReleaseStatusRequ
 	if err != nil {
 		return nil, err
 	}
-	s, cells := a.Catalog.State(), min(max(int(r.GridCells), 0), 1024)
-	response := new(pb.ReleaseStatusResponse)
+	s, response := a.Catalog.State(), new(pb.ReleaseStatusResponse)
+	var ids []uint64
+	var spreads []func(cells int) *pb.Spread
 	for u := range s.Uploads() {
 		if name.Path(u.Release) == n && u.IdleAt == nil {
-			response.Spreads = append(response.Spreads, a.uploadSpread(u, cells))
+			ids, spreads = append(ids, u.Id), append(spreads, func(cells int) *pb.Spread { return a.uploadSpread(u, cells) })
 		}
 	}
 	response.Release, err = fsm.FindRelease(s, n)
-	if err != nil && len(response.Spreads) == 0 {
+	if err != nil && len(spreads) == 0 {
 		return nil, err
 	}
 	versions := slices.Collect(s.Versions(n))
@@ -148,7 +152,15 @@ func (a publisherAPI) ReleaseStatus(ctx context.Context, r *pb.ReleaseStatusRequ
 		versions = append(versions, live)
 	}
 	for _, v := range versions {
-		response.Spreads = append(response.Spreads, a.versionSpread(v, cells))
+		ids, spreads = append(ids, v.Id), append(spreads, func(cells int) *pb.Spread { return a.versionSpread(v, cells) })
+	}
+	gridded := max(slices.Index(ids, r.GridOf), 0)
+	for i, spread := range spreads {
+		cells := 0
+		if i == gridded {
+			cells = min(int(r.GridCells), maxGridCells)
+		}
+		response.Spreads = append(response.Spreads, spread(cells))
 	}
 	response.ByCarrier, response.ByNode = a.fleet.Downloads.Of(string(n))
 	return response, nil

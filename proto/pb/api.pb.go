@@ -1040,6 +1040,7 @@ type CommitRequest struct {
 	Stage         bool                   `protobuf:"varint,2,opt,name=stage,proto3" json:"stage,omitempty"`
 	Privacy       Privacy                `protobuf:"varint,3,opt,name=privacy,proto3,enum=spate.Privacy" json:"privacy,omitempty"`
 	Expire        *durationpb.Duration   `protobuf:"bytes,4,opt,name=expire,proto3" json:"expire,omitempty"`
+	MayShrink     bool                   `protobuf:"varint,5,opt,name=may_shrink,json=mayShrink,proto3" json:"may_shrink,omitempty"` // go live however much a tree loses
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1100,6 +1101,13 @@ func (x *CommitRequest) GetExpire() *durationpb.Duration {
 		return x.Expire
 	}
 	return nil
+}
+
+func (x *CommitRequest) GetMayShrink() bool {
+	if x != nil {
+		return x.MayShrink
+	}
+	return false
 }
 
 type PromoteRequest struct {
@@ -1235,6 +1243,7 @@ type RemoveRequest struct {
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Version       uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
 	Purge         bool                   `protobuf:"varint,3,opt,name=purge,proto3" json:"purge,omitempty"`
+	IfLive        uint64                 `protobuf:"varint,4,opt,name=if_live,json=ifLive,proto3" json:"if_live,omitempty"` // set by the leader: fail with ABORTED unless this version is the live one
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1290,6 +1299,74 @@ func (x *RemoveRequest) GetPurge() bool {
 	return false
 }
 
+func (x *RemoveRequest) GetIfLive() uint64 {
+	if x != nil {
+		return x.IfLive
+	}
+	return 0
+}
+
+// Each name is a release, or a file or a directory in a tree.
+type MoveRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	From          string                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	To            string                 `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`                           // empty to delete
+	StandIn       bool                   `protobuf:"varint,3,opt,name=stand_in,json=standIn,proto3" json:"stand_in,omitempty"` // `from` was a temporary name, so `to` keeps its privacy
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MoveRequest) Reset() {
+	*x = MoveRequest{}
+	mi := &file_api_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MoveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MoveRequest) ProtoMessage() {}
+
+func (x *MoveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MoveRequest.ProtoReflect.Descriptor instead.
+func (*MoveRequest) Descriptor() ([]byte, []int) {
+	return file_api_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *MoveRequest) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *MoveRequest) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *MoveRequest) GetStandIn() bool {
+	if x != nil {
+		return x.StandIn
+	}
+	return false
+}
+
 // List gives the releases within a prefix. When the prefix names a tree
 // release or a directory in one, it gives that tree's live files instead.
 type ListRequest struct {
@@ -1303,7 +1380,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_api_proto_msgTypes[18]
+	mi := &file_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1392,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[18]
+	mi := &file_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1405,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{18}
+	return file_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListRequest) GetPrefix() string {
@@ -1363,7 +1440,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_api_proto_msgTypes[19]
+	mi := &file_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1375,7 +1452,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[19]
+	mi := &file_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1388,7 +1465,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{19}
+	return file_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListResponse) GetEntries() []*ListEntry {
@@ -1429,7 +1506,7 @@ type ListEntry struct {
 
 func (x *ListEntry) Reset() {
 	*x = ListEntry{}
-	mi := &file_api_proto_msgTypes[20]
+	mi := &file_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +1518,7 @@ func (x *ListEntry) String() string {
 func (*ListEntry) ProtoMessage() {}
 
 func (x *ListEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[20]
+	mi := &file_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +1531,7 @@ func (x *ListEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntry.ProtoReflect.Descriptor instead.
 func (*ListEntry) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{20}
+	return file_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListEntry) GetName() string {
@@ -1530,7 +1607,7 @@ type VersionsRequest struct {
 
 func (x *VersionsRequest) Reset() {
 	*x = VersionsRequest{}
-	mi := &file_api_proto_msgTypes[21]
+	mi := &file_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1619,7 @@ func (x *VersionsRequest) String() string {
 func (*VersionsRequest) ProtoMessage() {}
 
 func (x *VersionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[21]
+	mi := &file_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1632,7 @@ func (x *VersionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionsRequest.ProtoReflect.Descriptor instead.
 func (*VersionsRequest) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{21}
+	return file_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *VersionsRequest) GetName() string {
@@ -1583,7 +1660,7 @@ type VersionsResponse struct {
 
 func (x *VersionsResponse) Reset() {
 	*x = VersionsResponse{}
-	mi := &file_api_proto_msgTypes[22]
+	mi := &file_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1672,7 @@ func (x *VersionsResponse) String() string {
 func (*VersionsResponse) ProtoMessage() {}
 
 func (x *VersionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[22]
+	mi := &file_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1685,7 @@ func (x *VersionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionsResponse.ProtoReflect.Descriptor instead.
 func (*VersionsResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{22}
+	return file_api_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *VersionsResponse) GetRelease() *Release {
@@ -1643,7 +1720,7 @@ type SignRequest struct {
 
 func (x *SignRequest) Reset() {
 	*x = SignRequest{}
-	mi := &file_api_proto_msgTypes[23]
+	mi := &file_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1655,7 +1732,7 @@ func (x *SignRequest) String() string {
 func (*SignRequest) ProtoMessage() {}
 
 func (x *SignRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[23]
+	mi := &file_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1668,7 +1745,7 @@ func (x *SignRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignRequest.ProtoReflect.Descriptor instead.
 func (*SignRequest) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{23}
+	return file_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SignRequest) GetPath() string {
@@ -1703,7 +1780,7 @@ type SignResponse struct {
 
 func (x *SignResponse) Reset() {
 	*x = SignResponse{}
-	mi := &file_api_proto_msgTypes[24]
+	mi := &file_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1715,7 +1792,7 @@ func (x *SignResponse) String() string {
 func (*SignResponse) ProtoMessage() {}
 
 func (x *SignResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[24]
+	mi := &file_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1728,7 +1805,7 @@ func (x *SignResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignResponse.ProtoReflect.Descriptor instead.
 func (*SignResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{24}
+	return file_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SignResponse) GetUrl() string {
@@ -1755,14 +1832,15 @@ func (x *SignResponse) GetExpiresAt() *timestamppb.Timestamp {
 type ReleaseStatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	GridCells     int32                  `protobuf:"varint,2,opt,name=grid_cells,json=gridCells,proto3" json:"grid_cells,omitempty"`
+	GridCells     int32                  `protobuf:"varint,2,opt,name=grid_cells,json=gridCells,proto3" json:"grid_cells,omitempty"` // at most 1,024
+	GridOf        uint64                 `protobuf:"varint,3,opt,name=grid_of,json=gridOf,proto3" json:"grid_of,omitempty"`          // the one spread that gets grids; the first, if none has this ID
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReleaseStatusRequest) Reset() {
 	*x = ReleaseStatusRequest{}
-	mi := &file_api_proto_msgTypes[25]
+	mi := &file_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1774,7 +1852,7 @@ func (x *ReleaseStatusRequest) String() string {
 func (*ReleaseStatusRequest) ProtoMessage() {}
 
 func (x *ReleaseStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[25]
+	mi := &file_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1787,7 +1865,7 @@ func (x *ReleaseStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseStatusRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseStatusRequest) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{25}
+	return file_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReleaseStatusRequest) GetName() string {
@@ -1804,6 +1882,13 @@ func (x *ReleaseStatusRequest) GetGridCells() int32 {
 	return 0
 }
 
+func (x *ReleaseStatusRequest) GetGridOf() uint64 {
+	if x != nil {
+		return x.GridOf
+	}
+	return 0
+}
+
 type ReleaseStatusResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Release       *Release               `protobuf:"bytes,1,opt,name=release,proto3" json:"release,omitempty"` // unset while its first upload runs
@@ -1816,7 +1901,7 @@ type ReleaseStatusResponse struct {
 
 func (x *ReleaseStatusResponse) Reset() {
 	*x = ReleaseStatusResponse{}
-	mi := &file_api_proto_msgTypes[26]
+	mi := &file_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1828,7 +1913,7 @@ func (x *ReleaseStatusResponse) String() string {
 func (*ReleaseStatusResponse) ProtoMessage() {}
 
 func (x *ReleaseStatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[26]
+	mi := &file_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1841,7 +1926,7 @@ func (x *ReleaseStatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseStatusResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseStatusResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{26}
+	return file_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReleaseStatusResponse) GetRelease() *Release {
@@ -1883,7 +1968,7 @@ type Downloads struct {
 
 func (x *Downloads) Reset() {
 	*x = Downloads{}
-	mi := &file_api_proto_msgTypes[27]
+	mi := &file_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +1980,7 @@ func (x *Downloads) String() string {
 func (*Downloads) ProtoMessage() {}
 
 func (x *Downloads) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[27]
+	mi := &file_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +1993,7 @@ func (x *Downloads) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Downloads.ProtoReflect.Descriptor instead.
 func (*Downloads) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{27}
+	return file_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Downloads) GetKey() string {
@@ -1941,7 +2026,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_api_proto_msgTypes[28]
+	mi := &file_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1953,7 +2038,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[28]
+	mi := &file_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1966,7 +2051,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{28}
+	return file_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *WatchRequest) GetSince() uint64 {
@@ -1987,7 +2072,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_api_proto_msgTypes[29]
+	mi := &file_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1999,7 +2084,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[29]
+	mi := &file_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2012,7 +2097,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{29}
+	return file_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *WatchResponse) GetEvents() []*Event {
@@ -2040,7 +2125,7 @@ type WhoamiResponse struct {
 
 func (x *WhoamiResponse) Reset() {
 	*x = WhoamiResponse{}
-	mi := &file_api_proto_msgTypes[30]
+	mi := &file_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2052,7 +2137,7 @@ func (x *WhoamiResponse) String() string {
 func (*WhoamiResponse) ProtoMessage() {}
 
 func (x *WhoamiResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[30]
+	mi := &file_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2065,7 +2150,7 @@ func (x *WhoamiResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhoamiResponse.ProtoReflect.Descriptor instead.
 func (*WhoamiResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{30}
+	return file_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WhoamiResponse) GetToken() *Token {
@@ -2108,7 +2193,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_api_proto_msgTypes[31]
+	mi := &file_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2120,7 +2205,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[31]
+	mi := &file_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2133,7 +2218,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{31}
+	return file_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *StatusResponse) GetLeader() string {
@@ -2233,7 +2318,7 @@ type MemberStatus struct {
 
 func (x *MemberStatus) Reset() {
 	*x = MemberStatus{}
-	mi := &file_api_proto_msgTypes[32]
+	mi := &file_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2245,7 +2330,7 @@ func (x *MemberStatus) String() string {
 func (*MemberStatus) ProtoMessage() {}
 
 func (x *MemberStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[32]
+	mi := &file_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2258,7 +2343,7 @@ func (x *MemberStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberStatus.ProtoReflect.Descriptor instead.
 func (*MemberStatus) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{32}
+	return file_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *MemberStatus) GetMember() *Member {
@@ -2359,7 +2444,7 @@ type IDCStatus struct {
 
 func (x *IDCStatus) Reset() {
 	*x = IDCStatus{}
-	mi := &file_api_proto_msgTypes[33]
+	mi := &file_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2371,7 +2456,7 @@ func (x *IDCStatus) String() string {
 func (*IDCStatus) ProtoMessage() {}
 
 func (x *IDCStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[33]
+	mi := &file_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2384,7 +2469,7 @@ func (x *IDCStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IDCStatus.ProtoReflect.Descriptor instead.
 func (*IDCStatus) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{33}
+	return file_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *IDCStatus) GetIdc() string {
@@ -2439,7 +2524,7 @@ type WhereRequest struct {
 
 func (x *WhereRequest) Reset() {
 	*x = WhereRequest{}
-	mi := &file_api_proto_msgTypes[34]
+	mi := &file_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2451,7 +2536,7 @@ func (x *WhereRequest) String() string {
 func (*WhereRequest) ProtoMessage() {}
 
 func (x *WhereRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[34]
+	mi := &file_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2464,7 +2549,7 @@ func (x *WhereRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhereRequest.ProtoReflect.Descriptor instead.
 func (*WhereRequest) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{34}
+	return file_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *WhereRequest) GetIp() string {
@@ -2498,7 +2583,7 @@ type WhereResponse struct {
 
 func (x *WhereResponse) Reset() {
 	*x = WhereResponse{}
-	mi := &file_api_proto_msgTypes[35]
+	mi := &file_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2510,7 +2595,7 @@ func (x *WhereResponse) String() string {
 func (*WhereResponse) ProtoMessage() {}
 
 func (x *WhereResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[35]
+	mi := &file_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2523,7 +2608,7 @@ func (x *WhereResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhereResponse.ProtoReflect.Descriptor instead.
 func (*WhereResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{35}
+	return file_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *WhereResponse) GetCarrier() string {
@@ -2603,7 +2688,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_api_proto_msgTypes[36]
+	mi := &file_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2615,7 +2700,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[36]
+	mi := &file_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2628,7 +2713,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{36}
+	return file_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Candidate) GetName() string {
@@ -2683,7 +2768,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_api_proto_msgTypes[37]
+	mi := &file_api_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2695,7 +2780,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[37]
+	mi := &file_api_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2708,7 +2793,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{37}
+	return file_api_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DrainRequest) GetName() string {
@@ -2734,7 +2819,7 @@ type RemoveMemberRequest struct {
 
 func (x *RemoveMemberRequest) Reset() {
 	*x = RemoveMemberRequest{}
-	mi := &file_api_proto_msgTypes[38]
+	mi := &file_api_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2746,7 +2831,7 @@ func (x *RemoveMemberRequest) String() string {
 func (*RemoveMemberRequest) ProtoMessage() {}
 
 func (x *RemoveMemberRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[38]
+	mi := &file_api_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2759,7 +2844,7 @@ func (x *RemoveMemberRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMemberRequest.ProtoReflect.Descriptor instead.
 func (*RemoveMemberRequest) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{38}
+	return file_api_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *RemoveMemberRequest) GetName() string {
@@ -2780,7 +2865,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_api_proto_msgTypes[39]
+	mi := &file_api_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2792,7 +2877,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[39]
+	mi := &file_api_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2805,7 +2890,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{39}
+	return file_api_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CreateTokenRequest) GetRole() string {
@@ -2839,7 +2924,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_api_proto_msgTypes[40]
+	mi := &file_api_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2851,7 +2936,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[40]
+	mi := &file_api_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2864,7 +2949,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{40}
+	return file_api_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -2890,7 +2975,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_api_proto_msgTypes[41]
+	mi := &file_api_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2902,7 +2987,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[41]
+	mi := &file_api_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2915,7 +3000,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{41}
+	return file_api_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -2934,7 +3019,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_api_proto_msgTypes[42]
+	mi := &file_api_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2946,7 +3031,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[42]
+	mi := &file_api_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2959,7 +3044,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{42}
+	return file_api_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *RevokeTokenRequest) GetId() string {
@@ -2978,7 +3063,7 @@ type ConfigResponse struct {
 
 func (x *ConfigResponse) Reset() {
 	*x = ConfigResponse{}
-	mi := &file_api_proto_msgTypes[43]
+	mi := &file_api_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2990,7 +3075,7 @@ func (x *ConfigResponse) String() string {
 func (*ConfigResponse) ProtoMessage() {}
 
 func (x *ConfigResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[43]
+	mi := &file_api_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3003,7 +3088,7 @@ func (x *ConfigResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigResponse.ProtoReflect.Descriptor instead.
 func (*ConfigResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{43}
+	return file_api_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ConfigResponse) GetSettings() []*Setting {
@@ -3023,7 +3108,7 @@ type SetRouteRequest struct {
 
 func (x *SetRouteRequest) Reset() {
 	*x = SetRouteRequest{}
-	mi := &file_api_proto_msgTypes[44]
+	mi := &file_api_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3035,7 +3120,7 @@ func (x *SetRouteRequest) String() string {
 func (*SetRouteRequest) ProtoMessage() {}
 
 func (x *SetRouteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[44]
+	mi := &file_api_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3048,7 +3133,7 @@ func (x *SetRouteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRouteRequest.ProtoReflect.Descriptor instead.
 func (*SetRouteRequest) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{44}
+	return file_api_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SetRouteRequest) GetRoute() *Route {
@@ -3074,7 +3159,7 @@ type ListRoutesResponse struct {
 
 func (x *ListRoutesResponse) Reset() {
 	*x = ListRoutesResponse{}
-	mi := &file_api_proto_msgTypes[45]
+	mi := &file_api_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3086,7 +3171,7 @@ func (x *ListRoutesResponse) String() string {
 func (*ListRoutesResponse) ProtoMessage() {}
 
 func (x *ListRoutesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[45]
+	mi := &file_api_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3099,7 +3184,7 @@ func (x *ListRoutesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRoutesResponse.ProtoReflect.Descriptor instead.
 func (*ListRoutesResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{45}
+	return file_api_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ListRoutesResponse) GetRoutes() []*Route {
@@ -3120,7 +3205,7 @@ type IPSourceFrame struct {
 
 func (x *IPSourceFrame) Reset() {
 	*x = IPSourceFrame{}
-	mi := &file_api_proto_msgTypes[46]
+	mi := &file_api_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3132,7 +3217,7 @@ func (x *IPSourceFrame) String() string {
 func (*IPSourceFrame) ProtoMessage() {}
 
 func (x *IPSourceFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[46]
+	mi := &file_api_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3145,7 +3230,7 @@ func (x *IPSourceFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IPSourceFrame.ProtoReflect.Descriptor instead.
 func (*IPSourceFrame) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{46}
+	return file_api_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *IPSourceFrame) GetName() string {
@@ -3173,7 +3258,7 @@ type ImportIPSourceResponse struct {
 
 func (x *ImportIPSourceResponse) Reset() {
 	*x = ImportIPSourceResponse{}
-	mi := &file_api_proto_msgTypes[47]
+	mi := &file_api_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3185,7 +3270,7 @@ func (x *ImportIPSourceResponse) String() string {
 func (*ImportIPSourceResponse) ProtoMessage() {}
 
 func (x *ImportIPSourceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[47]
+	mi := &file_api_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3198,7 +3283,7 @@ func (x *ImportIPSourceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportIPSourceResponse.ProtoReflect.Descriptor instead.
 func (*ImportIPSourceResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{47}
+	return file_api_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ImportIPSourceResponse) GetOutcome() *Outcome {
@@ -3233,7 +3318,7 @@ type TakenAddresses struct {
 
 func (x *TakenAddresses) Reset() {
 	*x = TakenAddresses{}
-	mi := &file_api_proto_msgTypes[48]
+	mi := &file_api_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3245,7 +3330,7 @@ func (x *TakenAddresses) String() string {
 func (*TakenAddresses) ProtoMessage() {}
 
 func (x *TakenAddresses) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[48]
+	mi := &file_api_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3258,7 +3343,7 @@ func (x *TakenAddresses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TakenAddresses.ProtoReflect.Descriptor instead.
 func (*TakenAddresses) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{48}
+	return file_api_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *TakenAddresses) GetFrom() string {
@@ -3291,7 +3376,7 @@ type ListIPSourcesResponse struct {
 
 func (x *ListIPSourcesResponse) Reset() {
 	*x = ListIPSourcesResponse{}
-	mi := &file_api_proto_msgTypes[49]
+	mi := &file_api_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3303,7 +3388,7 @@ func (x *ListIPSourcesResponse) String() string {
 func (*ListIPSourcesResponse) ProtoMessage() {}
 
 func (x *ListIPSourcesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[49]
+	mi := &file_api_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3316,7 +3401,7 @@ func (x *ListIPSourcesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIPSourcesResponse.ProtoReflect.Descriptor instead.
 func (*ListIPSourcesResponse) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{49}
+	return file_api_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ListIPSourcesResponse) GetSources() []*IPSource {
@@ -3335,7 +3420,7 @@ type RemoveIPSourceRequest struct {
 
 func (x *RemoveIPSourceRequest) Reset() {
 	*x = RemoveIPSourceRequest{}
-	mi := &file_api_proto_msgTypes[50]
+	mi := &file_api_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3347,7 +3432,7 @@ func (x *RemoveIPSourceRequest) String() string {
 func (*RemoveIPSourceRequest) ProtoMessage() {}
 
 func (x *RemoveIPSourceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[50]
+	mi := &file_api_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3360,7 +3445,7 @@ func (x *RemoveIPSourceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveIPSourceRequest.ProtoReflect.Descriptor instead.
 func (*RemoveIPSourceRequest) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{50}
+	return file_api_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *RemoveIPSourceRequest) GetName() string {
@@ -3379,7 +3464,7 @@ type BackupFrame struct {
 
 func (x *BackupFrame) Reset() {
 	*x = BackupFrame{}
-	mi := &file_api_proto_msgTypes[51]
+	mi := &file_api_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3391,7 +3476,7 @@ func (x *BackupFrame) String() string {
 func (*BackupFrame) ProtoMessage() {}
 
 func (x *BackupFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_api_proto_msgTypes[51]
+	mi := &file_api_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3404,7 +3489,7 @@ func (x *BackupFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupFrame.ProtoReflect.Descriptor instead.
 func (*BackupFrame) Descriptor() ([]byte, []int) {
-	return file_api_proto_rawDescGZIP(), []int{51}
+	return file_api_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *BackupFrame) GetData() []byte {
@@ -3492,12 +3577,14 @@ const file_api_proto_rawDesc = "" +
 	"\x04held\x18\x02 \x01(\x03R\x04held\x12\x1a\n" +
 	"\bcomplete\x18\x03 \x01(\bR\bcomplete\x12\x18\n" +
 	"\awaiting\x18\x04 \x01(\tR\awaiting\x12\x12\n" +
-	"\x04grid\x18\x05 \x01(\fR\x04grid\"\x9a\x01\n" +
+	"\x04grid\x18\x05 \x01(\fR\x04grid\"\xb9\x01\n" +
 	"\rCommitRequest\x12\x16\n" +
 	"\x06upload\x18\x01 \x01(\x04R\x06upload\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\bR\x05stage\x12(\n" +
 	"\aprivacy\x18\x03 \x01(\x0e2\x0e.spate.PrivacyR\aprivacy\x121\n" +
-	"\x06expire\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x06expire\"\x9a\x01\n" +
+	"\x06expire\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x06expire\x12\x1d\n" +
+	"\n" +
+	"may_shrink\x18\x05 \x01(\bR\tmayShrink\"\x9a\x01\n" +
 	"\x0ePromoteRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12*\n" +
@@ -3506,11 +3593,16 @@ const file_api_proto_rawDesc = "" +
 	"\tscheduled\x18\x05 \x01(\bR\tscheduled\"?\n" +
 	"\x0fRollbackRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion\"S\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\"l\n" +
 	"\rRemoveRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x14\n" +
-	"\x05purge\x18\x03 \x01(\bR\x05purge\"Q\n" +
+	"\x05purge\x18\x03 \x01(\bR\x05purge\x12\x17\n" +
+	"\aif_live\x18\x04 \x01(\x04R\x06ifLive\"L\n" +
+	"\vMoveRequest\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\x12\x19\n" +
+	"\bstand_in\x18\x03 \x01(\bR\astandIn\"Q\n" +
 	"\vListRequest\x12\x16\n" +
 	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\tR\x05after\x12\x14\n" +
@@ -3544,11 +3636,12 @@ const file_api_proto_rawDesc = "" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x129\n" +
 	"\n" +
-	"expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"I\n" +
+	"expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"b\n" +
 	"\x14ReleaseStatusRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
-	"grid_cells\x18\x02 \x01(\x05R\tgridCells\"\xc6\x01\n" +
+	"grid_cells\x18\x02 \x01(\x05R\tgridCells\x12\x17\n" +
+	"\agrid_of\x18\x03 \x01(\x04R\x06gridOf\"\xc6\x01\n" +
 	"\x15ReleaseStatusResponse\x12(\n" +
 	"\arelease\x18\x01 \x01(\v2\x0e.spate.ReleaseR\arelease\x12'\n" +
 	"\aspreads\x18\x02 \x03(\v2\r.spate.SpreadR\aspreads\x12/\n" +
@@ -3676,7 +3769,7 @@ const file_api_proto_rawDesc = "" +
 	"\aPrivacy\x12\x10\n" +
 	"\fPRIVACY_KEEP\x10\x00\x12\x13\n" +
 	"\x0fPRIVACY_PRIVATE\x10\x01\x12\x12\n" +
-	"\x0ePRIVACY_PUBLIC\x10\x022\xb9\x06\n" +
+	"\x0ePRIVACY_PUBLIC\x10\x022\xe5\x06\n" +
 	"\tPublisher\x124\n" +
 	"\x05Begin\x12\x13.spate.BeginRequest\x1a\x14.spate.BeginResponse0\x01\x127\n" +
 	"\bPutChunk\x12\x11.spate.ChunkFrame\x1a\x16.google.protobuf.Empty(\x01\x123\n" +
@@ -3686,7 +3779,8 @@ const file_api_proto_rawDesc = "" +
 	"\aAbandon\x12\x14.spate.UploadRequest\x1a\x16.google.protobuf.Empty\x120\n" +
 	"\aPromote\x12\x15.spate.PromoteRequest\x1a\x0e.spate.Outcome\x122\n" +
 	"\bRollback\x12\x16.spate.RollbackRequest\x1a\x0e.spate.Outcome\x12.\n" +
-	"\x06Remove\x12\x14.spate.RemoveRequest\x1a\x0e.spate.Outcome\x12/\n" +
+	"\x06Remove\x12\x14.spate.RemoveRequest\x1a\x0e.spate.Outcome\x12*\n" +
+	"\x04Move\x12\x12.spate.MoveRequest\x1a\x0e.spate.Outcome\x12/\n" +
 	"\x04List\x12\x12.spate.ListRequest\x1a\x13.spate.ListResponse\x12;\n" +
 	"\bVersions\x12\x16.spate.VersionsRequest\x1a\x17.spate.VersionsResponse\x12/\n" +
 	"\x04Sign\x12\x12.spate.SignRequest\x1a\x13.spate.SignResponse\x12J\n" +
@@ -3725,7 +3819,7 @@ func file_api_proto_rawDescGZIP() []byte {
 }
 
 var file_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
+var file_api_proto_msgTypes = make([]protoimpl.MessageInfo, 53)
 var file_api_proto_goTypes = []any{
 	(Privacy)(0),                   // 0: spate.Privacy
 	(*NotLeader)(nil),              // 1: spate.NotLeader
@@ -3746,101 +3840,102 @@ var file_api_proto_goTypes = []any{
 	(*PromoteRequest)(nil),         // 16: spate.PromoteRequest
 	(*RollbackRequest)(nil),        // 17: spate.RollbackRequest
 	(*RemoveRequest)(nil),          // 18: spate.RemoveRequest
-	(*ListRequest)(nil),            // 19: spate.ListRequest
-	(*ListResponse)(nil),           // 20: spate.ListResponse
-	(*ListEntry)(nil),              // 21: spate.ListEntry
-	(*VersionsRequest)(nil),        // 22: spate.VersionsRequest
-	(*VersionsResponse)(nil),       // 23: spate.VersionsResponse
-	(*SignRequest)(nil),            // 24: spate.SignRequest
-	(*SignResponse)(nil),           // 25: spate.SignResponse
-	(*ReleaseStatusRequest)(nil),   // 26: spate.ReleaseStatusRequest
-	(*ReleaseStatusResponse)(nil),  // 27: spate.ReleaseStatusResponse
-	(*Downloads)(nil),              // 28: spate.Downloads
-	(*WatchRequest)(nil),           // 29: spate.WatchRequest
-	(*WatchResponse)(nil),          // 30: spate.WatchResponse
-	(*WhoamiResponse)(nil),         // 31: spate.WhoamiResponse
-	(*StatusResponse)(nil),         // 32: spate.StatusResponse
-	(*MemberStatus)(nil),           // 33: spate.MemberStatus
-	(*IDCStatus)(nil),              // 34: spate.IDCStatus
-	(*WhereRequest)(nil),           // 35: spate.WhereRequest
-	(*WhereResponse)(nil),          // 36: spate.WhereResponse
-	(*Candidate)(nil),              // 37: spate.Candidate
-	(*DrainRequest)(nil),           // 38: spate.DrainRequest
-	(*RemoveMemberRequest)(nil),    // 39: spate.RemoveMemberRequest
-	(*CreateTokenRequest)(nil),     // 40: spate.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 41: spate.CreateTokenResponse
-	(*ListTokensResponse)(nil),     // 42: spate.ListTokensResponse
-	(*RevokeTokenRequest)(nil),     // 43: spate.RevokeTokenRequest
-	(*ConfigResponse)(nil),         // 44: spate.ConfigResponse
-	(*SetRouteRequest)(nil),        // 45: spate.SetRouteRequest
-	(*ListRoutesResponse)(nil),     // 46: spate.ListRoutesResponse
-	(*IPSourceFrame)(nil),          // 47: spate.IPSourceFrame
-	(*ImportIPSourceResponse)(nil), // 48: spate.ImportIPSourceResponse
-	(*TakenAddresses)(nil),         // 49: spate.TakenAddresses
-	(*ListIPSourcesResponse)(nil),  // 50: spate.ListIPSourcesResponse
-	(*RemoveIPSourceRequest)(nil),  // 51: spate.RemoveIPSourceRequest
-	(*BackupFrame)(nil),            // 52: spate.BackupFrame
-	(*Event)(nil),                  // 53: spate.Event
-	(*Version)(nil),                // 54: spate.Version
-	(*Upload)(nil),                 // 55: spate.Upload
-	(*Content)(nil),                // 56: spate.Content
-	(*durationpb.Duration)(nil),    // 57: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),  // 58: google.protobuf.Timestamp
-	(*Release)(nil),                // 59: spate.Release
-	(*Token)(nil),                  // 60: spate.Token
-	(*Cursor)(nil),                 // 61: spate.Cursor
-	(*Member)(nil),                 // 62: spate.Member
-	(*Load)(nil),                   // 63: spate.Load
-	(*Setting)(nil),                // 64: spate.Setting
-	(*Route)(nil),                  // 65: spate.Route
-	(*IPSource)(nil),               // 66: spate.IPSource
-	(*emptypb.Empty)(nil),          // 67: google.protobuf.Empty
+	(*MoveRequest)(nil),            // 19: spate.MoveRequest
+	(*ListRequest)(nil),            // 20: spate.ListRequest
+	(*ListResponse)(nil),           // 21: spate.ListResponse
+	(*ListEntry)(nil),              // 22: spate.ListEntry
+	(*VersionsRequest)(nil),        // 23: spate.VersionsRequest
+	(*VersionsResponse)(nil),       // 24: spate.VersionsResponse
+	(*SignRequest)(nil),            // 25: spate.SignRequest
+	(*SignResponse)(nil),           // 26: spate.SignResponse
+	(*ReleaseStatusRequest)(nil),   // 27: spate.ReleaseStatusRequest
+	(*ReleaseStatusResponse)(nil),  // 28: spate.ReleaseStatusResponse
+	(*Downloads)(nil),              // 29: spate.Downloads
+	(*WatchRequest)(nil),           // 30: spate.WatchRequest
+	(*WatchResponse)(nil),          // 31: spate.WatchResponse
+	(*WhoamiResponse)(nil),         // 32: spate.WhoamiResponse
+	(*StatusResponse)(nil),         // 33: spate.StatusResponse
+	(*MemberStatus)(nil),           // 34: spate.MemberStatus
+	(*IDCStatus)(nil),              // 35: spate.IDCStatus
+	(*WhereRequest)(nil),           // 36: spate.WhereRequest
+	(*WhereResponse)(nil),          // 37: spate.WhereResponse
+	(*Candidate)(nil),              // 38: spate.Candidate
+	(*DrainRequest)(nil),           // 39: spate.DrainRequest
+	(*RemoveMemberRequest)(nil),    // 40: spate.RemoveMemberRequest
+	(*CreateTokenRequest)(nil),     // 41: spate.CreateTokenRequest
+	(*CreateTokenResponse)(nil),    // 42: spate.CreateTokenResponse
+	(*ListTokensResponse)(nil),     // 43: spate.ListTokensResponse
+	(*RevokeTokenRequest)(nil),     // 44: spate.RevokeTokenRequest
+	(*ConfigResponse)(nil),         // 45: spate.ConfigResponse
+	(*SetRouteRequest)(nil),        // 46: spate.SetRouteRequest
+	(*ListRoutesResponse)(nil),     // 47: spate.ListRoutesResponse
+	(*IPSourceFrame)(nil),          // 48: spate.IPSourceFrame
+	(*ImportIPSourceResponse)(nil), // 49: spate.ImportIPSourceResponse
+	(*TakenAddresses)(nil),         // 50: spate.TakenAddresses
+	(*ListIPSourcesResponse)(nil),  // 51: spate.ListIPSourcesResponse
+	(*RemoveIPSourceRequest)(nil),  // 52: spate.RemoveIPSourceRequest
+	(*BackupFrame)(nil),            // 53: spate.BackupFrame
+	(*Event)(nil),                  // 54: spate.Event
+	(*Version)(nil),                // 55: spate.Version
+	(*Upload)(nil),                 // 56: spate.Upload
+	(*Content)(nil),                // 57: spate.Content
+	(*durationpb.Duration)(nil),    // 58: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),  // 59: google.protobuf.Timestamp
+	(*Release)(nil),                // 60: spate.Release
+	(*Token)(nil),                  // 61: spate.Token
+	(*Cursor)(nil),                 // 62: spate.Cursor
+	(*Member)(nil),                 // 63: spate.Member
+	(*Load)(nil),                   // 64: spate.Load
+	(*Setting)(nil),                // 65: spate.Setting
+	(*Route)(nil),                  // 66: spate.Route
+	(*IPSource)(nil),               // 67: spate.IPSource
+	(*emptypb.Empty)(nil),          // 68: google.protobuf.Empty
 }
 var file_api_proto_depIdxs = []int32{
-	53, // 0: spate.Outcome.event:type_name -> spate.Event
-	54, // 1: spate.Outcome.version:type_name -> spate.Version
-	55, // 2: spate.BeginResponse.upload:type_name -> spate.Upload
+	54, // 0: spate.Outcome.event:type_name -> spate.Event
+	55, // 1: spate.Outcome.version:type_name -> spate.Version
+	56, // 2: spate.BeginResponse.upload:type_name -> spate.Upload
 	5,  // 3: spate.BeginResponse.chunks:type_name -> spate.ChunkBlocks
 	5,  // 4: spate.ChunkFrame.chunk:type_name -> spate.ChunkBlocks
-	56, // 5: spate.SealResponse.content:type_name -> spate.Content
+	57, // 5: spate.SealResponse.content:type_name -> spate.Content
 	9,  // 6: spate.SealResponse.diff:type_name -> spate.Diff
 	10, // 7: spate.SealResponse.lacking:type_name -> spate.IDCBytes
 	13, // 8: spate.Spread.idcs:type_name -> spate.IDCSpread
 	14, // 9: spate.IDCSpread.nodes:type_name -> spate.NodeSpread
 	0,  // 10: spate.CommitRequest.privacy:type_name -> spate.Privacy
-	57, // 11: spate.CommitRequest.expire:type_name -> google.protobuf.Duration
-	58, // 12: spate.PromoteRequest.at:type_name -> google.protobuf.Timestamp
-	21, // 13: spate.ListResponse.entries:type_name -> spate.ListEntry
-	58, // 14: spate.ListEntry.modified:type_name -> google.protobuf.Timestamp
-	59, // 15: spate.VersionsResponse.release:type_name -> spate.Release
-	54, // 16: spate.VersionsResponse.versions:type_name -> spate.Version
-	57, // 17: spate.SignRequest.ttl:type_name -> google.protobuf.Duration
-	58, // 18: spate.SignResponse.expires_at:type_name -> google.protobuf.Timestamp
-	59, // 19: spate.ReleaseStatusResponse.release:type_name -> spate.Release
+	58, // 11: spate.CommitRequest.expire:type_name -> google.protobuf.Duration
+	59, // 12: spate.PromoteRequest.at:type_name -> google.protobuf.Timestamp
+	22, // 13: spate.ListResponse.entries:type_name -> spate.ListEntry
+	59, // 14: spate.ListEntry.modified:type_name -> google.protobuf.Timestamp
+	60, // 15: spate.VersionsResponse.release:type_name -> spate.Release
+	55, // 16: spate.VersionsResponse.versions:type_name -> spate.Version
+	58, // 17: spate.SignRequest.ttl:type_name -> google.protobuf.Duration
+	59, // 18: spate.SignResponse.expires_at:type_name -> google.protobuf.Timestamp
+	60, // 19: spate.ReleaseStatusResponse.release:type_name -> spate.Release
 	12, // 20: spate.ReleaseStatusResponse.spreads:type_name -> spate.Spread
-	28, // 21: spate.ReleaseStatusResponse.by_carrier:type_name -> spate.Downloads
-	28, // 22: spate.ReleaseStatusResponse.by_node:type_name -> spate.Downloads
-	53, // 23: spate.WatchResponse.events:type_name -> spate.Event
-	60, // 24: spate.WhoamiResponse.token:type_name -> spate.Token
-	61, // 25: spate.StatusResponse.cursor:type_name -> spate.Cursor
-	33, // 26: spate.StatusResponse.members:type_name -> spate.MemberStatus
-	34, // 27: spate.StatusResponse.idcs:type_name -> spate.IDCStatus
+	29, // 21: spate.ReleaseStatusResponse.by_carrier:type_name -> spate.Downloads
+	29, // 22: spate.ReleaseStatusResponse.by_node:type_name -> spate.Downloads
+	54, // 23: spate.WatchResponse.events:type_name -> spate.Event
+	61, // 24: spate.WhoamiResponse.token:type_name -> spate.Token
+	62, // 25: spate.StatusResponse.cursor:type_name -> spate.Cursor
+	34, // 26: spate.StatusResponse.members:type_name -> spate.MemberStatus
+	35, // 27: spate.StatusResponse.idcs:type_name -> spate.IDCStatus
 	12, // 28: spate.StatusResponse.spreads:type_name -> spate.Spread
-	28, // 29: spate.StatusResponse.by_carrier:type_name -> spate.Downloads
-	28, // 30: spate.StatusResponse.by_release:type_name -> spate.Downloads
-	62, // 31: spate.MemberStatus.member:type_name -> spate.Member
-	63, // 32: spate.MemberStatus.load:type_name -> spate.Load
-	28, // 33: spate.MemberStatus.downloads:type_name -> spate.Downloads
-	37, // 34: spate.WhereResponse.candidates:type_name -> spate.Candidate
-	57, // 35: spate.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	60, // 36: spate.CreateTokenResponse.record:type_name -> spate.Token
-	60, // 37: spate.ListTokensResponse.tokens:type_name -> spate.Token
-	64, // 38: spate.ConfigResponse.settings:type_name -> spate.Setting
-	65, // 39: spate.SetRouteRequest.route:type_name -> spate.Route
-	65, // 40: spate.ListRoutesResponse.routes:type_name -> spate.Route
+	29, // 29: spate.StatusResponse.by_carrier:type_name -> spate.Downloads
+	29, // 30: spate.StatusResponse.by_release:type_name -> spate.Downloads
+	63, // 31: spate.MemberStatus.member:type_name -> spate.Member
+	64, // 32: spate.MemberStatus.load:type_name -> spate.Load
+	29, // 33: spate.MemberStatus.downloads:type_name -> spate.Downloads
+	38, // 34: spate.WhereResponse.candidates:type_name -> spate.Candidate
+	58, // 35: spate.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	61, // 36: spate.CreateTokenResponse.record:type_name -> spate.Token
+	61, // 37: spate.ListTokensResponse.tokens:type_name -> spate.Token
+	65, // 38: spate.ConfigResponse.settings:type_name -> spate.Setting
+	66, // 39: spate.SetRouteRequest.route:type_name -> spate.Route
+	66, // 40: spate.ListRoutesResponse.routes:type_name -> spate.Route
 	2,  // 41: spate.ImportIPSourceResponse.outcome:type_name -> spate.Outcome
-	49, // 42: spate.ImportIPSourceResponse.taken:type_name -> spate.TakenAddresses
-	66, // 43: spate.ListIPSourcesResponse.sources:type_name -> spate.IPSource
+	50, // 42: spate.ImportIPSourceResponse.taken:type_name -> spate.TakenAddresses
+	67, // 43: spate.ListIPSourcesResponse.sources:type_name -> spate.IPSource
 	3,  // 44: spate.Publisher.Begin:input_type -> spate.BeginRequest
 	6,  // 45: spate.Publisher.PutChunk:input_type -> spate.ChunkFrame
 	7,  // 46: spate.Publisher.Seal:input_type -> spate.ManifestFrame
@@ -3850,59 +3945,61 @@ var file_api_proto_depIdxs = []int32{
 	16, // 50: spate.Publisher.Promote:input_type -> spate.PromoteRequest
 	17, // 51: spate.Publisher.Rollback:input_type -> spate.RollbackRequest
 	18, // 52: spate.Publisher.Remove:input_type -> spate.RemoveRequest
-	19, // 53: spate.Publisher.List:input_type -> spate.ListRequest
-	22, // 54: spate.Publisher.Versions:input_type -> spate.VersionsRequest
-	24, // 55: spate.Publisher.Sign:input_type -> spate.SignRequest
-	26, // 56: spate.Publisher.ReleaseStatus:input_type -> spate.ReleaseStatusRequest
-	29, // 57: spate.Publisher.Watch:input_type -> spate.WatchRequest
-	67, // 58: spate.Publisher.Whoami:input_type -> google.protobuf.Empty
-	67, // 59: spate.Admin.Status:input_type -> google.protobuf.Empty
-	35, // 60: spate.Admin.Where:input_type -> spate.WhereRequest
-	38, // 61: spate.Admin.Drain:input_type -> spate.DrainRequest
-	39, // 62: spate.Admin.RemoveMember:input_type -> spate.RemoveMemberRequest
-	40, // 63: spate.Admin.CreateToken:input_type -> spate.CreateTokenRequest
-	67, // 64: spate.Admin.ListTokens:input_type -> google.protobuf.Empty
-	43, // 65: spate.Admin.RevokeToken:input_type -> spate.RevokeTokenRequest
-	67, // 66: spate.Admin.GetConfig:input_type -> google.protobuf.Empty
-	64, // 67: spate.Admin.SetConfig:input_type -> spate.Setting
-	45, // 68: spate.Admin.SetRoute:input_type -> spate.SetRouteRequest
-	67, // 69: spate.Admin.ListRoutes:input_type -> google.protobuf.Empty
-	47, // 70: spate.Admin.ImportIPSource:input_type -> spate.IPSourceFrame
-	67, // 71: spate.Admin.ListIPSources:input_type -> google.protobuf.Empty
-	51, // 72: spate.Admin.RemoveIPSource:input_type -> spate.RemoveIPSourceRequest
-	67, // 73: spate.Admin.Backup:input_type -> google.protobuf.Empty
-	4,  // 74: spate.Publisher.Begin:output_type -> spate.BeginResponse
-	67, // 75: spate.Publisher.PutChunk:output_type -> google.protobuf.Empty
-	8,  // 76: spate.Publisher.Seal:output_type -> spate.SealResponse
-	12, // 77: spate.Publisher.Attend:output_type -> spate.Spread
-	2,  // 78: spate.Publisher.Commit:output_type -> spate.Outcome
-	67, // 79: spate.Publisher.Abandon:output_type -> google.protobuf.Empty
-	2,  // 80: spate.Publisher.Promote:output_type -> spate.Outcome
-	2,  // 81: spate.Publisher.Rollback:output_type -> spate.Outcome
-	2,  // 82: spate.Publisher.Remove:output_type -> spate.Outcome
-	20, // 83: spate.Publisher.List:output_type -> spate.ListResponse
-	23, // 84: spate.Publisher.Versions:output_type -> spate.VersionsResponse
-	25, // 85: spate.Publisher.Sign:output_type -> spate.SignResponse
-	27, // 86: spate.Publisher.ReleaseStatus:output_type -> spate.ReleaseStatusResponse
-	30, // 87: spate.Publisher.Watch:output_type -> spate.WatchResponse
-	31, // 88: spate.Publisher.Whoami:output_type -> spate.WhoamiResponse
-	32, // 89: spate.Admin.Status:output_type -> spate.StatusResponse
-	36, // 90: spate.Admin.Where:output_type -> spate.WhereResponse
-	2,  // 91: spate.Admin.Drain:output_type -> spate.Outcome
-	2,  // 92: spate.Admin.RemoveMember:output_type -> spate.Outcome
-	41, // 93: spate.Admin.CreateToken:output_type -> spate.CreateTokenResponse
-	42, // 94: spate.Admin.ListTokens:output_type -> spate.ListTokensResponse
-	2,  // 95: spate.Admin.RevokeToken:output_type -> spate.Outcome
-	44, // 96: spate.Admin.GetConfig:output_type -> spate.ConfigResponse
-	2,  // 97: spate.Admin.SetConfig:output_type -> spate.Outcome
-	2,  // 98: spate.Admin.SetRoute:output_type -> spate.Outcome
-	46, // 99: spate.Admin.ListRoutes:output_type -> spate.ListRoutesResponse
-	48, // 100: spate.Admin.ImportIPSource:output_type -> spate.ImportIPSourceResponse
-	50, // 101: spate.Admin.ListIPSources:output_type -> spate.ListIPSourcesResponse
-	2,  // 102: spate.Admin.RemoveIPSource:output_type -> spate.Outcome
-	52, // 103: spate.Admin.Backup:output_type -> spate.BackupFrame
-	74, // [74:104] is the sub-list for method output_type
-	44, // [44:74] is the sub-list for method input_type
+	19, // 53: spate.Publisher.Move:input_type -> spate.MoveRequest
+	20, // 54: spate.Publisher.List:input_type -> spate.ListRequest
+	23, // 55: spate.Publisher.Versions:input_type -> spate.VersionsRequest
+	25, // 56: spate.Publisher.Sign:input_type -> spate.SignRequest
+	27, // 57: spate.Publisher.ReleaseStatus:input_type -> spate.ReleaseStatusRequest
+	30, // 58: spate.Publisher.Watch:input_type -> spate.WatchRequest
+	68, // 59: spate.Publisher.Whoami:input_type -> google.protobuf.Empty
+	68, // 60: spate.Admin.Status:input_type -> google.protobuf.Empty
+	36, // 61: spate.Admin.Where:input_type -> spate.WhereRequest
+	39, // 62: spate.Admin.Drain:input_type -> spate.DrainRequest
+	40, // 63: spate.Admin.RemoveMember:input_type -> spate.RemoveMemberRequest
+	41, // 64: spate.Admin.CreateToken:input_type -> spate.CreateTokenRequest
+	68, // 65: spate.Admin.ListTokens:input_type -> google.protobuf.Empty
+	44, // 66: spate.Admin.RevokeToken:input_type -> spate.RevokeTokenRequest
+	68, // 67: spate.Admin.GetConfig:input_type -> google.protobuf.Empty
+	65, // 68: spate.Admin.SetConfig:input_type -> spate.Setting
+	46, // 69: spate.Admin.SetRoute:input_type -> spate.SetRouteRequest
+	68, // 70: spate.Admin.ListRoutes:input_type -> google.protobuf.Empty
+	48, // 71: spate.Admin.ImportIPSource:input_type -> spate.IPSourceFrame
+	68, // 72: spate.Admin.ListIPSources:input_type -> google.protobuf.Empty
+	52, // 73: spate.Admin.RemoveIPSource:input_type -> spate.RemoveIPSourceRequest
+	68, // 74: spate.Admin.Backup:input_type -> google.protobuf.Empty
+	4,  // 75: spate.Publisher.Begin:output_type -> spate.BeginResponse
+	68, // 76: spate.Publisher.PutChunk:output_type -> google.protobuf.Empty
+	8,  // 77: spate.Publisher.Seal:output_type -> spate.SealResponse
+	12, // 78: spate.Publisher.Attend:output_type -> spate.Spread
+	2,  // 79: spate.Publisher.Commit:output_type -> spate.Outcome
+	68, // 80: spate.Publisher.Abandon:output_type -> google.protobuf.Empty
+	2,  // 81: spate.Publisher.Promote:output_type -> spate.Outcome
+	2,  // 82: spate.Publisher.Rollback:output_type -> spate.Outcome
+	2,  // 83: spate.Publisher.Remove:output_type -> spate.Outcome
+	2,  // 84: spate.Publisher.Move:output_type -> spate.Outcome
+	21, // 85: spate.Publisher.List:output_type -> spate.ListResponse
+	24, // 86: spate.Publisher.Versions:output_type -> spate.VersionsResponse
+	26, // 87: spate.Publisher.Sign:output_type -> spate.SignResponse
+	28, // 88: spate.Publisher.ReleaseStatus:output_type -> spate.ReleaseStatusResponse
+	31, // 89: spate.Publisher.Watch:output_type -> spate.WatchResponse
+	32, // 90: spate.Publisher.Whoami:output_type -> spate.WhoamiResponse
+	33, // 91: spate.Admin.Status:output_type -> spate.StatusResponse
+	37, // 92: spate.Admin.Where:output_type -> spate.WhereResponse
+	2,  // 93: spate.Admin.Drain:output_type -> spate.Outcome
+	2,  // 94: spate.Admin.RemoveMember:output_type -> spate.Outcome
+	42, // 95: spate.Admin.CreateToken:output_type -> spate.CreateTokenResponse
+	43, // 96: spate.Admin.ListTokens:output_type -> spate.ListTokensResponse
+	2,  // 97: spate.Admin.RevokeToken:output_type -> spate.Outcome
+	45, // 98: spate.Admin.GetConfig:output_type -> spate.ConfigResponse
+	2,  // 99: spate.Admin.SetConfig:output_type -> spate.Outcome
+	2,  // 100: spate.Admin.SetRoute:output_type -> spate.Outcome
+	47, // 101: spate.Admin.ListRoutes:output_type -> spate.ListRoutesResponse
+	49, // 102: spate.Admin.ImportIPSource:output_type -> spate.ImportIPSourceResponse
+	51, // 103: spate.Admin.ListIPSources:output_type -> spate.ListIPSourcesResponse
+	2,  // 104: spate.Admin.RemoveIPSource:output_type -> spate.Outcome
+	53, // 105: spate.Admin.Backup:output_type -> spate.BackupFrame
+	75, // [75:106] is the sub-list for method output_type
+	44, // [44:75] is the sub-list for method input_type
 	44, // [44:44] is the sub-list for extension type_name
 	44, // [44:44] is the sub-list for extension extendee
 	0,  // [0:44] is the sub-list for field type_name
@@ -3915,14 +4012,14 @@ func file_api_proto_init() {
 	}
 	file_catalog_proto_init()
 	file_member_proto_init()
-	file_api_proto_msgTypes[28].OneofWrappers = []any{}
+	file_api_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_proto_rawDesc), len(file_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   52,
+			NumMessages:   53,
 			NumExtensions: 0,
 			NumServices:   2,
 		},
