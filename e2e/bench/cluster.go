@@ -21,6 +21,9 @@ import (
 // release is the name that the payload is published under.
 const release = "bench/payload"
 
+// labAdmin is the admin port on each host of a lab, whose loopback is its own.
+const labAdmin = "127.0.0.1:7480"
+
 // A cluster is Spate in a trial, on loopback or in a lab.
 type cluster struct {
 	*harness.Cluster
@@ -35,11 +38,12 @@ type cluster struct {
 
 func (n *network) startCluster(ctx context.Context) (*cluster, error) {
 	var shape harness.Shape
+	flags := []string{"--admin", labAdmin}
 	for _, h := range n.centre.Hosts {
-		shape.Coordinators = append(shape.Coordinators, harness.Spec{IP: h.Addr, Netns: h.Netns()})
+		shape.Coordinators = append(shape.Coordinators, harness.Spec{IP: h.Addr, Netns: h.Netns(), Flags: flags})
 	}
 	for _, h := range n.nodeHosts() {
-		shape.Nodes = append(shape.Nodes, harness.Spec{Name: h.Name, IDC: h.Site.Name, IP: h.Addr, Netns: h.Netns()})
+		shape.Nodes = append(shape.Nodes, harness.Spec{Name: h.Name, IDC: h.Site.Name, IP: h.Addr, Netns: h.Netns(), Flags: flags})
 	}
 	return n.startSpate(ctx, shape, append(n.nodeHosts(), n.centre.Hosts...)...)
 }

@@ -93,13 +93,17 @@ func (c *cluster) startProfiles(ctx context.Context) (finish func() error, err e
 		if c.profiles == "" {
 			break
 		}
-		conn, err := c.dial(ctx, "tcp", d.AdminAddress())
+		dial, address := dialLoopback, d.AdminAddress()
+		if h := c.hosts[d.IP]; h != nil {
+			dial, address = h.DialContext, labAdmin
+		}
+		conn, err := dial(ctx, "tcp", address)
 		if err != nil {
 			return nil, err
 		}
 		c.after(conn.Close)
-		const request = "GET /debug/pprof/profile?seconds=3600 HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n\r\n"
-		if _, err := fmt.Fprintf(conn, request, d.AdminAddress(), c.CLI.Token); err != nil {
+		const request = "GET /debug/pprof/profile?seconds=3600 HTTP/1.1\r\nHost: localhost\r\n\r\n"
+		if _, err := io.WriteString(conn, request); err != nil {
 			return nil, err
 		}
 		conns = append(conns, conn.(*net.TCPConn))
