@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -139,7 +140,7 @@ func (c *Cluster) Define(role cluster.Role, spec Spec) (d *Daemon, err error) {
 		}
 	}
 	dir := filepath.Join(c.Dir, spec.Name)
-	d = &Daemon{Spec: spec, Role: role, Dir: dir, home: c.CLI.Home, logPath: dir + ".log"}
+	d = &Daemon{Spec: spec, Role: role, Dir: cmp.Or(spec.Data, dir), home: c.CLI.Home, logPath: dir + ".log"}
 	c.daemons = append(c.daemons, d)
 	return d, nil
 }

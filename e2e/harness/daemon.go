@@ -27,6 +27,7 @@ type Spec struct {
 	IP       netip.Addr // by default a loopback address of its own
 	Netns    string     // a named network namespace to run in
 	Join     string     // by default a token made for it
+	Data     string     // its data directory; by default one in the cluster's
 	Flags    []string   // come last on the command line
 	Env      []string   // KEY=VALUE
 }
