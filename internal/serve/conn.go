@@ -74,10 +74,7 @@ func (c *conn) negotiate() bool {
 	if err != nil {
 		return false
 	}
-	if first == tlsHandshake {
-		if c.server.tls == nil {
-			return false
-		}
+	if first == tlsHandshake && c.server.tls != nil {
 		c.stream = tls.Server(c.socket, c.server.tls)
 	}
 	c.limited.R = c.stream

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -21,12 +22,23 @@ func TestPipelinedAndOldRequestsAreFramed(t *testing.T) {
 	l := servetest.New(t)
 	l.Publish("f", files{"": []byte("abc")})
 	s := start(t, l)
-	w := s.dial(request("/-/manifest/f") + request("/none") +
+	w := s.dial(request("/-/manifest/f") + "\r\n" + request("/none") +
 		"GET /f HTTP/1.0\r\nConnection: keep-alive\r\n\r\nGET /-/manifest/f HTTP/1.0\r\nConnection: keep-alive\r\n\r\n")
 	chunked, missing, kept, last := w.reply(), w.reply(), w.reply(), w.reply()
 	equal(t, "miss", missing.status, 404)
 	equal(t, "HTTP/1.0", kept.body+" "+kept.header.Get("Connection"), "abc keep-alive")
 	equal(t, "a listing that the close ends", last.body, chunked.body)
+	metalink := s.dial("GET /-/metalink/f HTTP/1.0\r\n\r\n").reply().body
+	equal(t, "a metalink for no Host", strings.Contains(metalink, ">"+s.url+"/-/v/1/f<"), true)
+}
+
+func TestAnHTTPSClientLearnsThatThePortIsPlain(t *testing.T) {
+	s := start(t, servetest.New(t))
+	response, err := s.client.Get("https://" + s.addr + link.HealthPath)
+	if err == nil {
+		_ = response.Body.Close()
+	}
+	equal(t, "a scheme mismatch", errors.Is(err, http.ErrSchemeMismatch), true)
 }
 
 func TestNothingAfterABodyOrABadRequestIsTakenForARequest(t *testing.T) {

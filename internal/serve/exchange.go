@@ -105,6 +105,7 @@ func (x *exchange) admit(seat seat) bool {
 
 func (x *exchange) retryLater(status int, why string, wait time.Duration) {
 	x.w.Header().Set("Retry-After", strconv.Itoa(int((wait+time.Second-1)/time.Second)))
+	x.w.Header().Set("Access-Control-Expose-Headers", "Retry-After")
 	x.text(status, why)
 }
 

@@ -5,21 +5,15 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"spate/internal/cluster"
 	"spate/internal/manifest"
 	"spate/proto/pb"
 )
 
-const (
-	// maxRanges bounds the work of one request. With more it gets the whole file.
-	maxRanges = 256
-	// countAfter is how much of a file's start makes a response a download.
-	// Resumes and the other parts of a split download start later, and probes
-	// stop sooner.
-	countAfter = 1 << 20
-)
+// countAfter is how much of a file's start makes a response a download. Resumes
+// and the other parts of a split download start later, and probes stop sooner.
+const countAfter = 1 << 20
 
 var (
 	byteRanges     = []string{"bytes"}
@@ -57,15 +51,6 @@ func (x *exchange) serveFile(s *subject, file *manifest.File) {
 	d.finish(version)
 }
 
-func conditional(h http.Header) bool {
-	for key := range h {
-		if key == "Range" || strings.HasPrefix(key, "If-") {
-			return true
-		}
-	}
-	return false
-}
-
 func (d *download) serveWhole(v *pb.Version) {
 	h := d.Header()
 	h["Accept-Ranges"] = byteRanges
@@ -74,21 +59,6 @@ func (d *download) serveWhole(v *pb.Version) {
 	if d.r.Method == http.MethodGet {
 		d.send(0, d.body.size)
 	}
-}
-
-func (d *download) serveConditional(v *pb.Version) {
-	h := d.r.Header
-	if ranges := h.Get("Range"); !strings.HasPrefix(ranges, "bytes=") || strings.Count(ranges, ",") >= maxRanges {
-		h.Del("Range")
-	}
-	// A rollback makes an older date current. A client whose copy dates from
-	// between this version's making and its return has some other version.
-	since, err := http.ParseTime(h.Get("If-Modified-Since"))
-	if err == nil && since.Unix() > v.CreatedAt.GetSeconds() && since.Unix() <= v.LiveAt.GetSeconds() {
-		h.Del("If-Modified-Since")
-	}
-	reader := d.body // for several ranges, another goroutine reads it
-	http.ServeContent(d, d.r, "", v.CreatedAt.AsTime(), io.NewSectionReader(&reader, 0, d.body.size))
 }
 
 // finish ends the response. If the body fell short of its length, the
@@ -111,9 +81,16 @@ func (d *download) Header() http.Header    { return d.w.Header() }
 func (d *download) WriteHeader(status int) { d.intended = status }
 
 func (d *download) commit() {
-	if d.w.status == 0 {
-		d.w.WriteHeader(d.intended)
+	if d.w.status != 0 {
+		return
 	}
+	if h := d.Header(); d.intended >= http.StatusBadRequest {
+		// A cache would give this client's refusal to the next one.
+		h["Cache-Control"] = noStore
+		h.Del("Digest")
+		h.Del("Repr-Digest")
+	}
+	d.w.WriteHeader(d.intended)
 }
 
 func (d *download) Write(p []byte) (int, error) {

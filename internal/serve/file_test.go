@@ -90,8 +90,13 @@ func TestConditionsAndOddRanges(t *testing.T) {
 	s.get(200, "/f", "Range: bytes=0-0"+strings.Repeat(",20-20", maxRanges))
 	s.get(304, "/f", "If-None-Match: "+etag)
 	s.get(304, "/f", "If-Modified-Since: "+date)
-	s.get(412, "/f", `If-Match: "other"`)
-	head := s.do(http.MethodHead, "/f")
+	equal(t, "the unit in capitals", s.get(206, "/f", "Range: Bytes=-03").body, "789")
+	equal(t, "an empty suffix beside a range", s.get(206, "/f", "Range: bytes=0-0, -0").body, "0")
+	for condition, status := range map[string]int{`If-Match: "other"`: 412, "Range: bytes=10-": 416, "Range: bytes=-0": 416} {
+		h := s.get(status, "/-/v/1/f", condition).header
+		equal(t, condition, h.Get("Cache-Control")+h.Get("Digest")+h.Get("Repr-Digest"), "no-store")
+	}
+	head := s.do(http.MethodHead, "/f", "Range: bytes=1-2")
 	equal(t, "HEAD", head.header.Get("Content-Length")+head.body, "10")
 	equal(t, "PUT", s.do(http.MethodPut, "/f").status, 405)
 	equal(t, "preflight", s.do(http.MethodOptions, "/f").header.Get("Access-Control-Allow-Origin"), "*")
@@ -106,6 +111,21 @@ func TestARollbackIsNewsToAClientWithTheLaterVersion(t *testing.T) {
 	s.get(304, "/f", "If-Modified-Since: Thu, 01 Jan 2026 00:00:00 GMT")
 	s.get(200, "/f", "If-Modified-Since: Fri, 02 Jan 2026 00:00:00 GMT")
 	s.get(304, "/f", "If-Modified-Since: Fri, 09 Jan 2026 00:00:00 GMT")
+	s.get(412, "/f", "Range: bytes=1-", "If-Unmodified-Since: Fri, 02 Jan 2026 00:00:00 GMT")
+}
+
+func TestADateThatTwoVersionsShareVouchesForNeither(t *testing.T) {
+	l := servetest.New(t)
+	first := l.Publish("f", files{"": []byte("old")})
+	s := start(t, l)
+	date := s.get(200, "/f").header.Get("Last-Modified")
+	l.Publish("f", files{"": []byte("new")}, func(_ *pb.Release, v *pb.Version) { v.CreatedAt, v.LiveAt = first.CreatedAt, first.LiveAt })
+	for _, path := range []string{"/f", "/-/v/2/f"} {
+		s.get(200, path, "If-Modified-Since: "+date)
+		s.get(200, path, "Range: bytes=1-", "If-Range: "+date)
+		s.get(412, path, "Range: bytes=1-", "If-Unmodified-Since: "+date)
+		s.get(206, path, "Range: bytes=1-", "If-Range: "+s.get(200, path).header.Get("Etag"))
+	}
 }
 
 func TestTypesAndCaching(t *testing.T) {
@@ -117,7 +137,7 @@ func TestTypesAndCaching(t *testing.T) {
 		"/t/a.HTML":      "text/html; charset=utf-8|sandbox allow-downloads|no-cache",
 		"/t/a.svg":       "image/svg+xml|sandbox allow-downloads|no-cache",
 		"/t/a":           "application/octet-stream||no-cache",
-		"/-/v/1/t/a.zip": "application/zip||public, max-age=86400, immutable",
+		"/-/v/1/t/a.zip": "application/zip||public, max-age=86400, s-maxage=60, immutable",
 		"/-/v/1/brief":   "application/octet-stream||public, max-age=9",
 	} {
 		h := s.get(200, path).header

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"encoding/xml"
 	"io"
 	"mime"
@@ -57,8 +58,9 @@ func (x *exchange) metalink(s *subject, file *manifest.File) {
 
 // ownBase is this server's base URL, as the client knows it.
 func (x *exchange) ownBase() string {
+	host := cmp.Or(x.r.Host, x.w.conn.socket.LocalAddr().String()) // HTTP/1.0 needs no Host
 	if x.secure {
-		return "https://" + x.r.Host
+		return "https://" + host
 	}
-	return "http://" + x.r.Host
+	return "http://" + host
 }

@@ -22,8 +22,11 @@ const (
 // that is not acceptable it returns a stand-in and the status to refuse it with.
 func (c *conn) readRequest() (r *http.Request, refusal int) {
 	c.limited.N = maxHeaderBytes
-	if _, err := c.reader.Peek(1); err != nil {
+	switch first, err := c.firstByte(); {
+	case err != nil:
 		return nil, 0
+	case first == tlsHandshake: // An answer in plain HTTP lets the client say what is wrong.
+		return &http.Request{URL: new(url.URL)}, http.StatusBadRequest
 	}
 	if arrived, _ := c.reader.Peek(c.reader.Buffered()); !bytes.Contains(arrived, []byte("\r\n\r\n")) {
 		_ = c.socket.SetReadDeadline(time.Now().Add(c.server.timeouts.header))
@@ -40,6 +43,19 @@ func (c *conn) readRequest() (r *http.Request, refusal int) {
 		refusal = http.StatusBadRequest
 	}
 	return &http.Request{URL: new(url.URL)}, refusal
+}
+
+// firstByte waits for a request, past the empty lines that RFC 9112 allows before one.
+func (c *conn) firstByte() (byte, error) {
+	for {
+		b, err := c.reader.ReadByte()
+		if err != nil {
+			return 0, err
+		}
+		if b != '\r' && b != '\n' {
+			return b, c.reader.UnreadByte()
+		}
+	}
 }
 
 // wellFormed makes the checks that http.ReadRequest leaves to a server. They keep

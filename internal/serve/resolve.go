@@ -3,8 +3,8 @@ package serve
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
-	"strconv"
 	"time"
 
 	"spate/internal/catalog"
@@ -15,10 +15,11 @@ import (
 )
 
 const (
-	// feedWait is how long a request for a version that may be on its way waits.
-	feedWait = 500 * time.Millisecond
-	// cacheFor bounds how long a cache can serve a version after its removal.
+	// cacheFor is how long a client may keep a version without asking again.
 	cacheFor = 24 * time.Hour
+	// shareFor bounds how long a shared cache hands a version to new clients
+	// after it is removed or made private.
+	shareFor = time.Minute
 )
 
 var (
@@ -53,6 +54,8 @@ func (x *exchange) answer(request link.Request) {
 		return
 	}
 	switch file := s.manifest.Find(target.Path); {
+	case file == nil && len(s.manifest.Under(target.Path)) > 0:
+		x.text(http.StatusNotFound, "not found: this is a directory, whose files are listed at "+link.Manifest(s.Path, s.Version))
 	case file == nil:
 		x.miss(x.cfg.Catalog.State())
 	case request.Kind == link.KindMetalink:
@@ -73,14 +76,19 @@ func (x *exchange) resolve(r *link.Request) (catalog.Target, bool) {
 			r.Signature = ""
 		}
 	}
-	find := func() (catalog.Target, bool) {
-		target, found := state.Resolve(r.Path, r.Version, x.now)
-		return target, found && (target.Public() || target.Release.Name == string(opened))
+	var target catalog.Target
+	var ok bool
+	find := func(in *catalog.State) bool {
+		state = in
+		target, ok = state.Resolve(r.Path, r.Version, x.now)
+		ok = ok && (target.Public() || target.Release.Name == string(opened))
+		return ok
 	}
-	target, ok := find()
-	if !ok && refusal == nil && mayArrive(state, *r) {
-		state = x.awaitFeed(*r)
-		target, ok = find()
+	// Another server may have sent the client for a version whose publication,
+	// promotion or return is still on its way here. Every miss waits alike, or the
+	// time taken would tell a private or staged version from none.
+	if !find(state) && refusal == nil && r.Version != 0 {
+		x.awaitFeed(find)
 	}
 	switch {
 	case ok:
@@ -92,26 +100,10 @@ func (x *exchange) resolve(r *link.Request) (catalog.Target, bool) {
 	return target, ok
 }
 
-// mayArrive reports whether r names a version newer than state knows. Without a
-// signature a private release counts as unknown, or the wait would give it away.
-func mayArrive(state *catalog.State, r link.Request) bool {
-	if r.Version == 0 {
-		return false
-	}
-	for at := range r.Path.Lineage() {
-		release := state.Release(at)
-		if release != nil && (!release.Private || r.Signature != "") && cluster.Version(release.LastNumber) >= r.Version {
-			return false
-		}
-	}
-	return true
-}
-
-func (x *exchange) awaitFeed(r link.Request) *catalog.State {
-	ctx, cancel := context.WithTimeout(x.ctx, feedWait)
+func (x *exchange) awaitFeed(done func(*catalog.State) bool) {
+	ctx, cancel := context.WithTimeout(x.ctx, x.timeouts.feed)
 	defer cancel()
-	_ = x.cfg.Catalog.Until(ctx, func(state *catalog.State) bool { return !mayArrive(state, r) })
-	return x.cfg.Catalog.State()
+	_ = x.cfg.Catalog.Until(ctx, done)
 }
 
 func (x *exchange) miss(state *catalog.State) {
@@ -150,5 +142,5 @@ func (s *subject) cacheControl(now time.Time) []string {
 }
 
 func publicCache(d time.Duration) []string {
-	return []string{"public, max-age=" + strconv.Itoa(int(d/time.Second)) + ", immutable"}
+	return []string{fmt.Sprintf("public, max-age=%d, s-maxage=%d, immutable", d/time.Second, min(d, shareFor)/time.Second)}
 }

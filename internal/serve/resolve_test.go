@@ -8,9 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"runtime/pprof"
 	"strings"
 	"testing"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"spate/internal/catalog"
 	"spate/internal/link"
@@ -67,15 +71,60 @@ func TestAServerThatMayKnowTooLittleNeverSaysNotFound(t *testing.T) {
 	node.get(200, link.HealthPath)
 }
 
-func TestOnlyVersionsNewerThanTheCatalogAreWaitedFor(t *testing.T) {
+func TestAVersionThatArrivesWhileItIsWaitedForIsServed(t *testing.T) {
+	removed := func(r *pb.Release, v *pb.Version) { r.Live, v.RemovedAt = 0, v.CreatedAt }
+	for news, before := range map[string]func(*pb.Release, *pb.Version){"promoted": staged, "made public": private, "rolled back": removed, "published": nil} {
+		t.Run(news, func(t *testing.T) {
+			l := servetest.New(t)
+			v := l.Publish("f", files{"": nil})
+			r, without := l.Catalog.State().Release("f"), servetest.New(t).Catalog.State()
+			l.Catalog.Replace(without, 0)
+			if before != nil {
+				r, v := proto.CloneOf(r), proto.CloneOf(v)
+				before(r, v)
+				l.Put(r, v)
+			}
+			server := build(t, l)
+			server.timeouts.feed = time.Hour
+			w := listen(t, server).dial(request("/-/v/1/f"))
+			eventually(t, "the request waits", waitsForFeed)
+			l.Put(r, v)
+			equal(t, "status", w.reply().status, 200)
+		})
+	}
+}
+
+func waitsForFeed() bool {
+	var stacks strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+	return strings.Contains(stacks.String(), "awaitFeed")
+}
+
+func TestWhatIsHiddenLooksLikeWhatNeverWas(t *testing.T) {
 	l := servetest.New(t)
-	l.Publish("t", files{"a": nil})
-	l.Publish("p", files{"": nil}, private)
-	for r, want := range map[link.Request]bool{
-		{Path: "t/a", Version: 2}: true, {Path: "new", Version: 1}: true, {Path: "p", Version: 1}: true,
-		{Path: "t/none", Version: 1}: false, {Path: "new"}: false, {Path: "p", Version: 1, Signature: "s"}: false,
+	l.Publish("private", files{"d/a": []byte("secret")}, private)
+	l.Publish("staged", files{"d/a": []byte("secret")}, staged)
+	l.Publish("removed", files{"d/a": []byte("secret")}, func(r *pb.Release, v *pb.Version) { r.Live, v.RemovedAt = 0, v.CreatedAt })
+	l.Publish("expired", files{"d/a": []byte("secret")}, func(_ *pb.Release, v *pb.Version) { v.ExpiresAt = v.CreatedAt })
+	server := build(t, l, chooser(func(Demand) []string { return []string{"http://node"} }).use)
+	server.timeouts.feed = 5 * time.Millisecond
+	s := listen(t, server)
+	for _, form := range []string{
+		"/%s/d", "/%s/d/a", "/-/manifest/%s", "/-/metalink/%s/d/a", "/-/v/1/%s/d/a?sig=x",
+		"/-/v/1/%s/d", "/-/v/1/%s/d/a", "/-/manifest/%s?version=1", "/-/metalink/%s/d/a?version=1",
 	} {
-		equal(t, fmt.Sprint(r), mayArrive(l.Catalog.State(), r), want)
+		answer := func(release string) string {
+			began := time.Now()
+			r := s.do(http.MethodGet, fmt.Sprintf(form, release), "If-None-Match: *", "Range: bytes=99-")
+			if versioned := strings.Contains(form, "1") && !strings.Contains(form, "sig"); versioned && time.Since(began) < server.timeouts.feed {
+				t.Errorf("%s is refused at once for the %s release", form, release)
+			}
+			r.header.Del("Date")
+			return fmt.Sprint(r)
+		}
+		for _, release := range []string{"private", "staged", "removed", "expired"} {
+			equal(t, form+" of the "+release+" release", answer(release), answer("unknown"))
+		}
 	}
 }
 
@@ -101,7 +150,7 @@ func TestListings(t *testing.T) {
 	}
 	equal(t, "files", len(read("g/t").Files), len(tree))
 	s.get(404, "/-/manifest/g/t/none")
-	s.get(404, "/g/t/d")
+	equal(t, "a directory", strings.HasSuffix(s.get(404, "/g/t/d").body, " /-/manifest/g/t/d\n"), true)
 
 	known := "If-None-Match: " + s.get(200, "/-/manifest/g/t").header.Get("Etag")
 	s.get(304, "/-/manifest/g/t", known)

@@ -49,11 +49,12 @@ type Config struct {
 	Log       *slog.Logger
 }
 
-// timeouts say when a connection that does nothing is closed.
+// timeouts say how long the server waits.
 type timeouts struct {
 	header time.Duration // for a whole request to arrive
 	idle   time.Duration // between requests
 	stall  time.Duration // with the client taking no byte of a response
+	feed   time.Duration // for a version that is asked for and not yet known
 }
 
 // Server answers on the download port, in HTTP/1.1: HTTP/2 would cost sendfile
@@ -82,7 +83,7 @@ func New(cfg Config) (*Server, error) {
 	cfg.Log = cmp.Or(cfg.Log, slog.Default())
 	s := &Server{
 		cfg: cfg, conns: map[*conn]struct{}{},
-		timeouts: timeouts{header: 15 * time.Second, idle: 75 * time.Second, stall: 2 * time.Minute},
+		timeouts: timeouts{header: 15 * time.Second, idle: 75 * time.Second, stall: 2 * time.Minute, feed: 500 * time.Millisecond},
 	}
 	if cfg.TLSCert != "" || cfg.TLSKey != "" {
 		cert, err := loadCertificate(cfg.TLSCert, cfg.TLSKey, cfg.Log)
