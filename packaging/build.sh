@@ -3,6 +3,7 @@
 # Builds static binaries, and a .deb of each one for Linux, into dist/ or $DIST.
 # $VERSION names the build. $SPATE_BINARY is packaged in place of a new binary.
 set -euo pipefail
+shopt -s nullglob
 umask 022
 dist=$(mkdir -p "${DIST:=$(dirname "$0")/../dist}" && cd "$DIST" && pwd)
 cd "$(dirname "$0")/.."
