@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"spate/coordinator/fsm"
 	"spate/internal/catalog"
 	"spate/internal/cluster"
 	"spate/internal/daemon"
@@ -47,12 +48,11 @@ func (a membershipAPI) Join(ctx context.Context, r *pb.JoinRequest) (*pb.Enrolme
 	return enrolment, nil
 }
 
-// predecessor finds the member that m was before its disk was wiped: one that
-// is down, with the same role, address and name.
+// predecessor finds the member that m was before its disk was wiped, if that
+// one is down.
 func (a membershipAPI) predecessor(m *pb.Member) string {
 	for old := range a.Catalog.State().Members() {
-		sameName := old.Profile.Name == m.Profile.Name || m.Profile.Name == "" && old.Profile.Host == m.Profile.Host
-		if old.Id == m.Id || old.Role != m.Role || old.Leaving || old.Profile.Address != m.Profile.Address || !sameName {
+		if !fsm.SameServer(old, m) {
 			continue
 		}
 		if _, up := a.fleet.Address(cluster.MemberID(old.Id)); !up {
@@ -86,9 +86,13 @@ func (a membershipAPI) Session(stream pb.Membership_SessionServer) error {
 }
 
 // Follow never takes a node backwards: a coordinator that knows less waits
-// until it has caught up.
+// until it has caught up. One that was just restored waits until it is in its
+// own catalog, or the node would be left knowing of no coordinator.
 func (a membershipAPI) Follow(at *pb.Cursor, stream pb.Membership_FollowServer) error {
 	ctx := stream.Context()
+	if err := a.Catalog.Until(ctx, func(s *catalog.State) bool { return len(s.Coordinators()) > 0 }); err != nil {
+		return err
+	}
 	for upToDate := false; ; {
 		err := a.Catalog.Until(ctx, func(s *catalog.State) bool {
 			here := s.Cursor()

@@ -32,8 +32,8 @@ const (
 // enrol gives the coordinator a certificate, and reports whether it is to
 // found the cluster.
 func (c *coordinator) enrol(ctx context.Context) (founding bool, err error) {
-	if restoring(c.Data) {
-		return false, fmt.Errorf("a restore into %s did not finish; run `spate restore` again", c.Dir.Path())
+	if err := errors.Join(restoring.check(c.Data), recovering.check(c.Data)); err != nil {
+		return false, err
 	}
 	if !c.Identity.Enrolled() && c.Join == "" {
 		if err := c.prepareFounding(); err != nil {

@@ -122,6 +122,9 @@ func (c *coordinator) guard(ctx context.Context, method string, handle func(cont
 		if err != nil {
 			return err
 		}
+		if err := c.checkNotRewound(ctx, method); err != nil {
+			return err
+		}
 		ctx = context.WithValue(ctx, callerKey{}, who)
 		check = func(s *catalog.State) error { return checkToken(s.Token(who.token.Id)) }
 		if at := who.token.ExpiresAt; at != nil {

@@ -9,9 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
-	"os"
 	"runtime"
 	"strings"
 	"time"
@@ -20,7 +18,6 @@ import (
 
 	"spate/coordinator/consensus"
 	"spate/coordinator/fsm"
-	"spate/internal/atomicfile"
 	"spate/internal/catalog"
 	"spate/internal/chunk"
 	"spate/internal/cluster"
@@ -30,9 +27,6 @@ import (
 	"spate/internal/store"
 	"spate/proto/pb"
 )
-
-// restoringFile marks a data directory whose restore has not finished.
-const restoringFile = "restoring"
 
 var errCutShort = errors.New("the backup is cut short or damaged")
 
@@ -56,10 +50,10 @@ func Restore(ctx context.Context, archive io.Reader, dataDir string, log *slog.L
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, d.Close()) }()
-	if d.Identity.Enrolled() && !restoring(d) {
+	if d.Identity.Enrolled() && restoring.check(d) == nil {
 		return nil, fmt.Errorf("%s belongs to a coordinator already; restore into an empty directory", dataDir)
 	}
-	if err := atomicfile.Write(d.Dir.Path(restoringFile), nil); err != nil {
+	if err := restoring.begin(d); err != nil {
 		return nil, err
 	}
 	if err := restoreChunks(ctx, r, d.Store, sha256.Sum256(pages)); err != nil {
@@ -83,12 +77,7 @@ func Restore(ctx context.Context, archive io.Reader, dataDir string, log *slog.L
 			restored.Releases++
 		}
 	}
-	return restored, errors.Join(os.Remove(d.Dir.Path(restoringFile)), atomicfile.SyncDir(dataDir))
-}
-
-func restoring(d *daemon.Data) bool {
-	_, err := os.Stat(d.Dir.Path(restoringFile))
-	return !errors.Is(err, fs.ErrNotExist)
+	return restored, restoring.end(d)
 }
 
 // readHead checks the stamp and returns the catalog's pages.
@@ -174,33 +163,4 @@ func adopt(d *daemon.Data, s *catalog.State) error {
 	}
 	d.Catalog.Replace(fsm.NewEpoch(s, d.Identity.ID(), time.Now(), "restored from a backup", adminRecord(admin)), 1)
 	return consensus.Seed(d.Dir.Path(), d.Identity.ID(), fsm.Machine{Replica: d.Catalog})
-}
-
-// Recover makes the stopped coordinator in dataDir the only one, after a
-// majority has been lost for good. It gets a new admin token too.
-func Recover(dataDir string, log *slog.Logger) (err error) {
-	if _, err := os.Stat(dataDir); err != nil {
-		return err
-	}
-	d, err := daemon.OpenData(dataDir, cluster.Coordinator, 0, log)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, d.Close()) }()
-	// The first pass applies the log, and the second snapshots the new epoch.
-	machine := fsm.Machine{Replica: d.Catalog}
-	if err := consensus.Recover(d.Dir.Path(), d.Identity.ID(), machine); err != nil {
-		return err
-	}
-	s, index := d.Catalog.Position()
-	ca, err := authority(s)
-	if err != nil || s.Removed(d.Identity.ID()) {
-		return fmt.Errorf("%s is not a member of a cluster: recover another coordinator, or restore a backup", dataDir)
-	}
-	admin, err := writePendingToken(d, ca)
-	if err != nil {
-		return err
-	}
-	d.Catalog.Replace(fsm.NewEpoch(s, d.Identity.ID(), time.Now(), "recovered from one coordinator", adminRecord(admin)), index)
-	return consensus.Recover(d.Dir.Path(), d.Identity.ID(), machine)
 }

@@ -30,7 +30,9 @@ var (
 	errRemoved  = fsm.ErrRemoved
 	errSilent   = status.Error(codes.DeadlineExceeded, "the coordinator heard no report for "+silenceLimit.String())
 	errReplaced = status.Error(codes.Aborted, "a newer session took this one's place")
-	errTwin     = status.Error(codes.AlreadyExists, "another running server has this identity, so this data directory is a copy of that server's: "+
+	errOutlived = status.Error(codes.PermissionDenied, "the cluster was restored or recovered without this coordinator: "+
+		"start it with an empty directory and a joining token")
+	errTwin = status.Error(codes.AlreadyExists, "another running server has this identity, so this data directory is a copy of that server's: "+
 		"start this one with an empty directory and a joining token")
 )
 
@@ -62,6 +64,10 @@ func (f *Fleet) Session(peer pki.Peer, stream pb.Membership_SessionServer) error
 	profile := first.GetHello().GetProfile()
 	if err := daemon.CheckProfile(profile); err != nil || (peer.Role == cluster.Node) != (profile.Idc != "") {
 		return status.Errorf(codes.InvalidArgument, "the session does not open with a valid profile: %v", err)
+	}
+	// Its raft log belongs to the lost history, so it can never be taken back.
+	if epoch := first.Cursor.GetEpoch(); peer.Role == cluster.Coordinator && epoch != 0 && epoch < f.catalog.State().Cluster().GetEpoch() {
+		return errOutlived
 	}
 	var workers sync.WaitGroup
 	defer workers.Wait()

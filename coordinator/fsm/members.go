@@ -85,14 +85,28 @@ func (t *txn) checkName(m *pb.Member) error {
 }
 
 // setProfile follows what a running member says about itself. One that the
-// catalog lost in a restore is taken back.
+// catalog lost in a restore is taken back, in place of its own earlier self if
+// its disk had been replaced.
 func (t *txn) setProfile(said *pb.Member) error {
 	m := t.Member(cluster.MemberID(said.Id))
 	if m == nil {
-		return t.join(&pb.Join{Member: said})
+		join := &pb.Join{Member: said}
+		for old := range t.Members() {
+			if SameServer(old, said) {
+				join.Replaces = old.Id
+			}
+		}
+		return t.join(join)
 	}
 	m = amend(t, m, func(m *pb.Member) { m.Profile = Profile(m, said.Profile) })
 	return t.checkName(m)
+}
+
+// SameServer reports whether old may be what m was before its disk was wiped:
+// it has the same role, address and name.
+func SameServer(old, m *pb.Member) bool {
+	sameName := old.Profile.Name == m.Profile.Name || m.Profile.Name == "" && old.Profile.Host == m.Profile.Host
+	return old.Id != m.Id && old.Role == m.Role && !old.Leaving && old.Profile.Address == m.Profile.Address && sameName
 }
 
 // Profile is what m's profile becomes when it says said. A member without a

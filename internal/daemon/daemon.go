@@ -123,6 +123,9 @@ func Open(cfg Config, role cluster.Role, profile *pb.Profile, quota units.Size) 
 		return nil, err
 	}
 	d := &Daemon{Config: cfg, Data: data, Profile: profile, AdminMux: http.NewServeMux(), Metrics: metrics.New(), role: role}
+	if err := d.checkNoTwin(); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
 	err = errors.Join(
 		d.listen(&d.clusterPort, "--listen", cfg.Listen),
 		d.listen(&d.downloadPort, "--http", cfg.HTTP),

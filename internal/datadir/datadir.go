@@ -45,6 +45,12 @@ func Open(path string, role cluster.Role) (*Dir, error) {
 	return d, nil
 }
 
+// Stamped reports whether a daemon has ever claimed the directory.
+func Stamped(path string) bool {
+	_, err := os.Stat(filepath.Join(path, stampFile))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
 // Path returns the path of a file in the directory.
 func (d *Dir) Path(elem ...string) string { return filepath.Join(d.path, filepath.Join(elem...)) }
 
