@@ -51,8 +51,27 @@ func inJSON[Service any, In, Out proto.Message](
 		if err != nil {
 			return nil, err
 		}
+		trim(out)
 		return protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(out)
 	}
+}
+
+// trim drops the IDCs and nodes of every spread that has no grid, so that a response
+// grows with the nodes or with the spreads, but not with their product.
+func trim(response proto.Message) {
+	r, ok := response.(interface{ GetSpreads() []*pb.Spread })
+	if !ok {
+		return
+	}
+	for _, spread := range r.GetSpreads() {
+		if !slices.ContainsFunc(spread.Idcs, hasGrid) {
+			spread.Idcs = nil
+		}
+	}
+}
+
+func hasGrid(idc *pb.IDCSpread) bool {
+	return slices.ContainsFunc(idc.Nodes, func(n *pb.NodeSpread) bool { return len(n.Grid) > 0 })
 }
 
 // pool spares a page that polls a handshake and a search for the leader each time.
