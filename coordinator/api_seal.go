@@ -91,6 +91,11 @@ func (s *sealing) seal(ctx context.Context, m *manifest.Manifest) (err error) {
 			return err
 		}
 	}
+	return s.record(ctx, m)
+}
+
+// record makes m, a whole version, the upload's content.
+func (s *sealing) record(ctx context.Context, m *manifest.Manifest) error {
 	encoded, err := m.Encode()
 	if err != nil {
 		return err

@@ -89,7 +89,7 @@ func (t *txn) commit(c *pb.CommitRequest) error {
 		}
 	})
 	event := &pb.Event{Kind: pb.Event_STAGE, Subject: u.Release, Version: v.Number}
-	if !c.Stage {
+	if !c.Stage && (!c.MayShrink || release.WithdrawnSeq > u.Id) {
 		event.Detail = Objection(t.State, u, u.Content)
 	}
 	t.Put(v)

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"spate/internal/catalog"
@@ -173,6 +175,8 @@ func (t *txn) remove(r *pb.RemoveRequest) error {
 	}
 	doomed := slices.Collect(t.Versions(n))
 	switch {
+	case r.IfLive != 0 && r.IfLive != release.Live:
+		return status.Errorf(codes.Aborted, "version %d of %q is no longer live", r.IfLive, n)
 	case r.Version == 0 && !r.Purge && !t.Occupied(n):
 		return notFound("%q has already been removed; `spate rollback` brings it back", n)
 	case r.Version == 0:

@@ -31,6 +31,7 @@ const (
 	Publisher_Promote_FullMethodName       = "/spate.Publisher/Promote"
 	Publisher_Rollback_FullMethodName      = "/spate.Publisher/Rollback"
 	Publisher_Remove_FullMethodName        = "/spate.Publisher/Remove"
+	Publisher_Move_FullMethodName          = "/spate.Publisher/Move"
 	Publisher_List_FullMethodName          = "/spate.Publisher/List"
 	Publisher_Versions_FullMethodName      = "/spate.Publisher/Versions"
 	Publisher_Sign_FullMethodName          = "/spate.Publisher/Sign"
@@ -60,6 +61,8 @@ type PublisherClient interface {
 	Promote(ctx context.Context, in *PromoteRequest, opts ...grpc.CallOption) (*Outcome, error)
 	Rollback(ctx context.Context, in *RollbackRequest, opts ...grpc.CallOption) (*Outcome, error)
 	Remove(ctx context.Context, in *RemoveRequest, opts ...grpc.CallOption) (*Outcome, error)
+	// Move renames or deletes what is live under a name, and stores no byte anew.
+	Move(ctx context.Context, in *MoveRequest, opts ...grpc.CallOption) (*Outcome, error)
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (*ListResponse, error)
 	Versions(ctx context.Context, in *VersionsRequest, opts ...grpc.CallOption) (*VersionsResponse, error)
 	Sign(ctx context.Context, in *SignRequest, opts ...grpc.CallOption) (*SignResponse, error)
@@ -191,6 +194,16 @@ func (c *publisherClient) Remove(ctx context.Context, in *RemoveRequest, opts ..
 	return out, nil
 }
 
+func (c *publisherClient) Move(ctx context.Context, in *MoveRequest, opts ...grpc.CallOption) (*Outcome, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Outcome)
+	err := c.cc.Invoke(ctx, Publisher_Move_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *publisherClient) List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (*ListResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListResponse)
@@ -281,6 +294,8 @@ type PublisherServer interface {
 	Promote(context.Context, *PromoteRequest) (*Outcome, error)
 	Rollback(context.Context, *RollbackRequest) (*Outcome, error)
 	Remove(context.Context, *RemoveRequest) (*Outcome, error)
+	// Move renames or deletes what is live under a name, and stores no byte anew.
+	Move(context.Context, *MoveRequest) (*Outcome, error)
 	List(context.Context, *ListRequest) (*ListResponse, error)
 	Versions(context.Context, *VersionsRequest) (*VersionsResponse, error)
 	Sign(context.Context, *SignRequest) (*SignResponse, error)
@@ -324,6 +339,9 @@ func (UnimplementedPublisherServer) Rollback(context.Context, *RollbackRequest) 
 }
 func (UnimplementedPublisherServer) Remove(context.Context, *RemoveRequest) (*Outcome, error) {
 	return nil, status.Error(codes.Unimplemented, "method Remove not implemented")
+}
+func (UnimplementedPublisherServer) Move(context.Context, *MoveRequest) (*Outcome, error) {
+	return nil, status.Error(codes.Unimplemented, "method Move not implemented")
 }
 func (UnimplementedPublisherServer) List(context.Context, *ListRequest) (*ListResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method List not implemented")
@@ -490,6 +508,24 @@ func _Publisher_Remove_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Publisher_Move_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MoveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PublisherServer).Move(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Publisher_Move_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PublisherServer).Move(ctx, req.(*MoveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Publisher_List_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListRequest)
 	if err := dec(in); err != nil {
@@ -617,6 +653,10 @@ var Publisher_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Remove",
 			Handler:    _Publisher_Remove_Handler,
+		},
+		{
+			MethodName: "Move",
+			Handler:    _Publisher_Move_Handler,
 		},
 		{
 			MethodName: "List",
