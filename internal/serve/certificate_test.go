@@ -1,17 +1,21 @@
 package serve
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -58,6 +62,36 @@ func TestOnePortSpeaksHTTPAndHTTPSAndFollowsItsCertificate(t *testing.T) {
 		response, err := s.client.Head(s.url + "/f")
 		return err == nil && response.Body.Close() == nil
 	})
+}
+
+func TestInACrowdASlowHTTPSDownloadWaitsWithoutBuffers(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux is asked whether a socket has room")
+	}
+	l, path := servetest.New(t), filepath.Join(t.TempDir(), "pair.pem")
+	publishRepeats(l, "f", 32)
+	transport := writeCertificate(t, path)
+	begin := func(stall time.Duration) (*site, io.Reader) {
+		server := build(t, l, func(cfg *Config) { cfg.TLSCert, cfg.TLSKey = path, path })
+		server.timeouts.stall = stall
+		server.meter.open.Add(crowd)
+		s := listen(t, server)
+		response, err := (&http.Client{Transport: transport}).Get("https://" + s.addr + "/f")
+		check(t, err)
+		t.Cleanup(func() { _ = response.Body.Close() })
+		return s, response.Body
+	}
+
+	_, slow := begin(time.Minute)
+	eventually(t, "it waits for room", goroutineIn("(*socket).awaitRoom"))
+	got, err := io.ReadAll(slow)
+	check(t, err)
+	equal(t, "body", bytes.Equal(got, bytes.Repeat(servetest.Bytes(1<<20), 32)), true)
+
+	s, stalled := begin(100 * time.Millisecond)
+	eventually(t, "it is closed", func() bool { return s.Stats().Responses[2] == 1 })
+	_, err = io.Copy(io.Discard, stalled)
+	equal(t, "cut short", errors.Is(err, io.ErrUnexpectedEOF), true)
 }
 
 func TestABadCertificateIsRefusedAtFirstAndIgnoredLater(t *testing.T) {

@@ -9,12 +9,15 @@ import (
 	"net/http"
 	"net/netip"
 	"runtime/debug"
+	"sync"
 	"time"
 )
 
 const (
 	// tlsHandshake is the first byte of a TLS connection, and of no HTTP request.
 	tlsHandshake = 0x16
+	// readSize holds the usual request. Every open connection pays for it.
+	readSize = 1 << 10
 	// lingerFor is how long unwanted input is read before a close. Closing on it
 	// would reset the connection, and the client might lose the answer.
 	lingerFor = 500 * time.Millisecond
@@ -75,10 +78,17 @@ func (c *conn) negotiate() bool {
 		return false
 	}
 	if first == tlsHandshake && c.server.tls != nil {
-		c.stream = tls.Server(c.socket, c.server.tls)
+		secured := tls.Server(c.socket, c.server.tls)
+		c.stream = secured
+		// A handshake needs a deep stack, which a long download should not keep.
+		var shaking sync.WaitGroup
+		shaking.Go(func() { err = secured.Handshake() })
+		if shaking.Wait(); err != nil {
+			return false
+		}
 	}
 	c.limited.R = c.stream
-	c.reader = bufio.NewReader(&c.limited)
+	c.reader = bufio.NewReaderSize(&c.limited, readSize)
 	return true
 }
 

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime/pprof"
 	"strings"
 	"testing"
 	"time"
@@ -183,5 +184,14 @@ func eventually(t testing.TB, what string, done func() bool) {
 		if time.Now().After(deadline) {
 			t.Fatal("timed out waiting until " + what)
 		}
+	}
+}
+
+// goroutineIn is the condition that some goroutine is in the named function.
+func goroutineIn(function string) func() bool {
+	return func() bool {
+		var stacks strings.Builder
+		_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+		return strings.Contains(stacks.String(), function)
 	}
 }

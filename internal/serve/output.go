@@ -9,6 +9,11 @@ const (
 	bufferSize = 32 << 10
 	// smallBody is the most that leaves in one write with its header.
 	smallBody = bufferSize - 1<<10
+	// recordSize is the most that TLS sends in one record.
+	recordSize = 16 << 10
+	// crowd is the number of open downloads above which those that are copied
+	// spare memory at some cost in system calls.
+	crowd = 256
 )
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
@@ -54,13 +59,29 @@ func (o *output) sendFile(f *os.File, offset int64, length int, progress func(in
 		return o.err
 	}
 	for length > 0 && o.err == nil {
-		var n int
-		n, o.err = f.ReadAt(o.room(length), offset)
+		n := length
+		if o.conn.server.meter.open.Load() > crowd && length > recordSize {
+			if n = recordSize; !o.awaitRoom() {
+				break
+			}
+		}
+		n, o.err = f.ReadAt(o.room(n), offset)
 		o.filled(n)
 		progress(n)
 		offset, length = offset+int64(n), length-n
 	}
 	return o.err
+}
+
+// awaitRoom waits, with no buffer in hand, until the socket is likely to take a
+// record. A write that blocked would hold this buffer and TLS's own for as long
+// as the client is slow.
+func (o *output) awaitRoom() bool {
+	if o.release(); o.err == nil {
+		o.err = o.conn.socket.awaitRoom()
+	}
+	o.begin(o.conn)
+	return o.err == nil
 }
 
 func (o *output) end() error {

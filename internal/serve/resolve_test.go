@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"runtime/pprof"
 	"strings"
 	"testing"
 	"time"
@@ -87,17 +86,11 @@ func TestAVersionThatArrivesWhileItIsWaitedForIsServed(t *testing.T) {
 			server := build(t, l)
 			server.timeouts.feed = time.Hour
 			w := listen(t, server).dial(request("/-/v/1/f"))
-			eventually(t, "the request waits", waitsForFeed)
+			eventually(t, "the request waits", goroutineIn("awaitFeed"))
 			l.Put(r, v)
 			equal(t, "status", w.reply().status, 200)
 		})
 	}
-}
-
-func waitsForFeed() bool {
-	var stacks strings.Builder
-	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
-	return strings.Contains(stacks.String(), "awaitFeed")
 }
 
 func TestWhatIsHiddenLooksLikeWhatNeverWas(t *testing.T) {

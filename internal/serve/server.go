@@ -90,7 +90,7 @@ func New(cfg Config) (*Server, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.tls = &tls.Config{GetCertificate: cert.get, NextProtos: []string{"http/1.1", "http/1.0"}}
+		s.tls = &tls.Config{GetCertificate: cert.get, NextProtos: []string{"http/1.1", "http/1.0"}, DynamicRecordSizingDisabled: true}
 	}
 	s.draining, s.drain = context.WithCancel(context.Background())
 	return s, nil
