@@ -2,7 +2,8 @@ package iplib
 
 // Build lays sources over each other. A later source beats an earlier one,
 // separately for the carrier and for the region. The ASN goes with the carrier,
-// but outlives a later source that names the same carrier and gives no ASN.
+// but outlives a later source that names the same carrier and gives no ASN. So
+// does a subdivision outlive one that names only its country.
 func Build(sources ...Named) *Table {
 	places := 1
 	for _, s := range sources {
@@ -31,7 +32,7 @@ func (t *Table) overlay(a answer, o origin) answer {
 		}
 		a.carrier = o
 	}
-	if p.Region != "" {
+	if p.Region.replaces(t.at(a.region).Region) {
 		a.region = o
 	}
 	return a

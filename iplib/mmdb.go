@@ -62,7 +62,7 @@ func (f facts) place() Place {
 	if country, _ := ParseRegion(f.country); country != "" {
 		p.Region = within(country, f.subdivision)
 	}
-	return p.settled()
+	return p.onMainland().settled()
 }
 
 // recordReader uses MaxMind's own schemas for the database types that have one.

@@ -34,7 +34,7 @@ func losses[K key](t *Table, nodes []node[K], s *Source, f family) []big.Int {
 			carrierLayer = now.carrier.layer
 			lost[carrierLayer].Add(&lost[carrierLayer], &size)
 		}
-		if l := now.region.layer; p.Region != "" && l != carrierLayer {
+		if l := now.region.layer; p.Region.replaces(t.at(now.region).Region) && l != carrierLayer {
 			lost[l].Add(&lost[l], &size)
 		}
 	}

@@ -17,7 +17,10 @@ type Options struct {
 	Encoding string  // of a text file, such as "gb18030"; UTF-8 if empty
 }
 
-var errOwnCarriers = errors.New("--carrier is for lists that name no carrier or ASN themselves: leave it out for this file")
+var (
+	errOwnCarriers = errors.New("--carrier is for lists that name no carrier or ASN themselves: leave it out for this file")
+	errArchive     = errors.New("the file is compressed, or is an archive or a workbook: unpack it, or save the sheet as CSV")
+)
 
 // Parse reads a text list or a MaxMind database, and tells the form from the
 // content. Where ranges overlap, the narrower one wins. One bad line fails the
@@ -32,6 +35,8 @@ func Parse(data []byte, o Options) (*Source, error) {
 	}
 	c := &collector{numbers: map[Place]uint32{}}
 	switch {
+	case isArchive(data):
+		err = errArchive
 	case !isMMDB(data):
 		err = readText(c, data, o.Encoding, carrier)
 	case carrier != "":
@@ -43,6 +48,13 @@ func Parse(data []byte, o Options) (*Source, error) {
 		return nil, err
 	}
 	return c.source()
+}
+
+// isArchive knows gzip, zip and tar, in which the published lists come.
+func isArchive(data []byte) bool {
+	const tarMagicAt = 257
+	return bytes.HasPrefix(data, []byte("\x1f\x8b")) || bytes.HasPrefix(data, []byte("PK\x03\x04")) ||
+		bytes.HasPrefix(data[min(len(data), tarMagicAt):], []byte("ustar"))
 }
 
 func readText(c *collector, data []byte, encoding string, carrier Carrier) error {

@@ -137,6 +137,9 @@ func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 		{"192.0.2.0/24\n\xff\n", Options{Encoding: "gb18030"}, "line 2: not gb18030"},
 		{"192.0.2.0/24\n", Options{Encoding: "klingon"}, `--encoding "klingon"`},
 		{"<html>\n<p>Not found</p>\n", one, "line 1: "},
+		{"\x1f\x8b\x08\x00", one, "unpack it"},
+		{"PK\x03\x04\x14\x00", one, "save the sheet as CSV"},
+		{"ip,carrier\n,a\n", Options{}, "line 2: an address is missing"},
 		{"# nothing\n", one, "no address ranges"},
 		{"\xab\xcd\xefMaxMind.com", Options{}, "mmdb"},
 	} {

@@ -2,6 +2,7 @@ package iplib
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math/big"
 	"net/netip"
@@ -66,6 +67,9 @@ func parseEnds(start, end string) (first, last netip.Addr, err error) {
 // parseAddr reads an address in its usual form, or as a decimal number.
 func parseAddr(s string) (netip.Addr, error) {
 	const maxDigits = 39 // of 128 bits
+	if s == "" {
+		return netip.Addr{}, errors.New("an address is missing")
+	}
 	if !isDigits(s) || len(s) > maxDigits {
 		if a, err := netip.ParseAddr(s); err == nil && a.Zone() == "" {
 			return a, nil

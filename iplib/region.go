@@ -92,3 +92,9 @@ func (r Region) Distance(o Region) int {
 }
 
 func (r Region) country() Region { return r[:min(len(r), 2)] }
+
+// replaces reports whether r, from a later source, takes the place of under. A
+// country adds nothing to one of its own subdivisions.
+func (r Region) replaces(under Region) bool {
+	return r != "" && (r == under || r != under.country())
+}

@@ -76,12 +76,14 @@ func naiveExplain(sources []naiveSource, window, i int) (p Place, carrierFrom, r
 			}
 			p.Carrier, p.ASN, carrierFrom = next.Carrier, next.ASN, fmt.Sprint(n)
 		}
-		if next.Region != "" {
+		if naiveReplaces(next.Region, p.Region) {
 			p.Region, regionFrom = next.Region, fmt.Sprint(n)
 		}
 	}
 	return p, carrierFrom, regionFrom
 }
+
+func naiveReplaces(next, under Region) bool { return next != "" && (next != "CN" || under != "CN-GD") }
 
 func TestTableAgreesWithNaiveTwin(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -100,7 +102,7 @@ func TestTableAgreesWithNaiveTwin(t *testing.T) {
 				}
 				next := newcomer.lookup(w, i)
 				for _, s := range named {
-					if next.Carrier != "" && s.Name == carrierFrom || next.Region != "" && s.Name == regionFrom {
+					if next.Carrier != "" && s.Name == carrierFrom || naiveReplaces(next.Region, p.Region) && s.Name == regionFrom {
 						f, _ := number(a)
 						counts := want[s.Name]
 						counts[f]++
