@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -98,7 +99,7 @@ func (c *coordinator) locate(ctx context.Context, path name.Path, number uint64)
 	case !ok && s.Occupied(path):
 		return located{}, status.Errorf(codes.NotFound, "%q has no live version; name a staged one with --version", path)
 	case !ok:
-		return located{}, status.Errorf(codes.NotFound, "nothing is published as %q; `spate ls` lists what is", path)
+		return located{}, cmp.Or(fsm.NotAFolder(s, path), status.Errorf(codes.NotFound, "nothing is published as %q; `spate ls` lists what is", path))
 	}
 	m, err := c.Content.Manifest(ctx, target.Version)
 	if err != nil {

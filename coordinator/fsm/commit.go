@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -84,10 +85,13 @@ func (t *txn) commit(c *pb.CommitRequest) error {
 	release = amend(t, release, func(r *pb.Release) {
 		r.LastNumber = v.Number
 		r.Private = r.Private || c.Privacy == pb.Privacy_PRIVACY_PRIVATE
-		if r.Private && c.Privacy == pb.Privacy_PRIVACY_PUBLIC {
-			r.Private, r.OpenedSeq = false, uint64(t.Seq())
-		}
 	})
+	// Privacy begins at once, but ends only at the launch: staging a public build
+	// must not show the private ones.
+	v.Opens = release.Private && c.Privacy == pb.Privacy_PRIVACY_PUBLIC
+	if c.Privacy == pb.Privacy_PRIVACY_PRIVATE {
+		t.keepClosed(n)
+	}
 	event := &pb.Event{Kind: pb.Event_STAGE, Subject: u.Release, Version: v.Number}
 	if !c.Stage && (!c.MayShrink || release.WithdrawnSeq > u.Id) {
 		event.Detail = Objection(t.State, u, u.Content)
@@ -100,6 +104,15 @@ func (t *txn) commit(c *pb.CommitRequest) error {
 	}
 	t.record(event)
 	return nil
+}
+
+// keepClosed overrules the staged versions that would make a release public.
+func (t *txn) keepClosed(release name.Path) {
+	for _, v := range slices.Collect(t.Versions(release)) {
+		if v.Opens {
+			amend(t, v, func(v *pb.Version) { v.Opens = false })
+		}
+	}
 }
 
 func (t *txn) newVersion(u *pb.Upload, c *pb.CommitRequest) *pb.Version {
@@ -154,14 +167,18 @@ func (t *txn) goLive(release *pb.Release, v *pb.Version, previous uint64) {
 	if old := t.Live(name.Path(release.Name)); old != nil {
 		amend(t, old, func(old *pb.Version) { old.RetiredAt = t.stamp() })
 	}
+	opens := v.Opens
 	amend(t, v, func(v *pb.Version) {
 		if v.LiveAt == nil {
 			v.ShownSeq = uint64(t.Seq())
 		}
-		v.LiveAt, v.RetiredAt, v.Previous = t.stamp(), nil, previous
+		v.LiveAt, v.RetiredAt, v.Previous, v.Opens = t.stamp(), nil, previous, false
 	})
 	amend(t, release, func(r *pb.Release) {
 		r.Live = v.Number
+		if r.Private && opens {
+			r.Private, r.OpenedSeq = false, uint64(t.Seq())
+		}
 		if r.Schedule.GetVersion() == v.Number {
 			r.Schedule = nil
 		}

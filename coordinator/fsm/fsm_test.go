@@ -259,3 +259,30 @@ func TestEachRestoreOfOneBackupNumbersBeyondAllThatWasLost(t *testing.T) {
 		}
 	}
 }
+
+func TestAStagedPublicVersionOpensItsReleaseOnlyWhenItGoesLive(t *testing.T) {
+	w := newWorld(t)
+	put := func(privacy pb.Privacy, stage bool) {
+		w.must(commit(&pb.CommitRequest{Upload: w.upload("a", 0), Privacy: privacy, Stage: stage}))
+	}
+	wantPrivate := func(when string, want bool) {
+		t.Helper()
+		if got := w.s.Release("a").Private; got != want {
+			t.Fatalf("%s: private is %t", when, got)
+		}
+	}
+	put(pb.Privacy_PRIVACY_PRIVATE, false)
+	put(pb.Privacy_PRIVACY_PUBLIC, true)
+	wantPrivate("staged", true)
+	w.must(promote(&pb.PromoteRequest{Name: "a"}))
+	wantPrivate("promoted", false)
+
+	put(pb.Privacy_PRIVACY_PRIVATE, false)
+	w.must(rollback("a", 2))
+	wantPrivate("rolled back to the version that once opened it", true)
+
+	put(pb.Privacy_PRIVACY_PUBLIC, true)
+	put(pb.Privacy_PRIVACY_PRIVATE, false)
+	w.must(promote(&pb.PromoteRequest{Name: "a"}))
+	wantPrivate("promoted after a later private put", true)
+}

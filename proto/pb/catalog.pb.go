@@ -1292,6 +1292,7 @@ type Version struct {
 	Previous      uint64                 `protobuf:"varint,11,opt,name=previous,proto3" json:"previous,omitempty"`                 // the version that it replaced: where rollback goes
 	ShownSeq      uint64                 `protobuf:"varint,12,opt,name=shown_seq,json=shownSeq,proto3" json:"shown_seq,omitempty"` // servers behind this do not answer for it yet
 	Purged        bool                   `protobuf:"varint,13,opt,name=purged,proto3" json:"purged,omitempty"`                     // gone for users; stays while an upload reuses its chunks
+	Opens         bool                   `protobuf:"varint,14,opt,name=opens,proto3" json:"opens,omitempty"`                       // its private release becomes public when it first goes live
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1413,6 +1414,13 @@ func (x *Version) GetShownSeq() uint64 {
 func (x *Version) GetPurged() bool {
 	if x != nil {
 		return x.Purged
+	}
+	return false
+}
+
+func (x *Version) GetOpens() bool {
+	if x != nil {
+		return x.Opens
 	}
 	return false
 }
@@ -2033,7 +2041,7 @@ const file_catalog_proto_rawDesc = "" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12*\n" +
 	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x10\n" +
 	"\x03now\x18\x03 \x01(\bR\x03now\x12\x14\n" +
-	"\x05actor\x18\x04 \x01(\tR\x05actor\"\x86\x04\n" +
+	"\x05actor\x18\x04 \x01(\tR\x05actor\"\x9c\x04\n" +
 	"\aVersion\x12\x18\n" +
 	"\arelease\x18\x01 \x01(\tR\arelease\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x0e\n" +
@@ -2053,7 +2061,8 @@ const file_catalog_proto_rawDesc = "" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1a\n" +
 	"\bprevious\x18\v \x01(\x04R\bprevious\x12\x1b\n" +
 	"\tshown_seq\x18\f \x01(\x04R\bshownSeq\x12\x16\n" +
-	"\x06purged\x18\r \x01(\bR\x06purged\"\x8f\x01\n" +
+	"\x06purged\x18\r \x01(\bR\x06purged\x12\x14\n" +
+	"\x05opens\x18\x0e \x01(\bR\x05opens\"\x8f\x01\n" +
 	"\aContent\x12\x16\n" +
 	"\x06inline\x18\x01 \x01(\fR\x06inline\x12\x16\n" +
 	"\x06chunks\x18\x02 \x01(\fR\x06chunks\x12\x12\n" +
