@@ -19,7 +19,7 @@ dpkg-deb -c dist/*.deb >contents
 for file in doc/spate/{LICENSE,NOTICE} completions/spate _spate spate.fish; do grep -q "/$file$" contents; done
 
 for role in coordinator node; do
-	test -z "$(systemd-analyze verify --man=no --recursive-errors=no "spate-$role.service" 2>&1 | tee /dev/stderr)"
+	systemd-analyze verify --man=no --recursive-errors=no "spate-$role.service" 2>&1 | diff /dev/null -
 	systemd-analyze security --offline=yes --threshold=20 "spate-$role.service" | tail -1
 done
 
