@@ -64,6 +64,7 @@ func (n *Node) barrier(ctx context.Context, term uint64) error {
 	if !leads(n.raft, term) {
 		return ErrNotLeader
 	}
+	n.fsm.EndReplay()
 	n.settled.Store(term)
 	return nil
 }

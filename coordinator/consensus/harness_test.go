@@ -35,6 +35,9 @@ func (f *listFSM) Apply(l *raft.Log) any {
 	return len(f.entries)
 }
 
+func (*listFSM) BeginReplay() {}
+func (*listFSM) EndReplay()   {}
+
 func (f *listFSM) list() []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()

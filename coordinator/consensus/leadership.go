@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"spate/internal/cluster"
 	"spate/internal/wire"
 )
 
@@ -108,10 +109,10 @@ func (n *Node) checkSilence() {
 	_ = n.raft.ReloadConfig(usual)
 }
 
-// handOver passes leadership to the reachable voter with the longest log, and
-// stays to vote for it.
-func (n *Node) handOver() {
-	heir, ok := n.transport.furthest(n.voters(), n.Term())
+// HandOver tries to pass leadership to the reachable one of voters that has the
+// longest log, and stays to vote for it.
+func (n *Node) HandOver(voters []cluster.MemberID) {
+	heir, ok := n.transport.furthest(voters, n.Term())
 	if !ok {
 		return
 	}

@@ -24,7 +24,7 @@ type Config struct {
 	Dir      string // holds raft.db and snapshots/
 	Identity *pki.Identity
 	Listener net.Listener // a wire.Mux's for wire.Raft; the Node closes it
-	FSM      raft.FSM
+	FSM      FSM
 
 	// Address returns a member's current cluster address. It cannot rely on the
 	// FSM alone, which after a restart holds only the last snapshot until a
@@ -44,6 +44,7 @@ type Config struct {
 type Node struct {
 	id        cluster.MemberID
 	raft      *raft.Raft
+	fsm       *watchedFSM
 	storage   *storage
 	transport *transport
 
@@ -59,7 +60,8 @@ type Node struct {
 func Open(cfg Config) (*Node, error) { return open(cfg, raftConfig(cfg.Identity.ID())) }
 
 func open(cfg Config, conf *raft.Config) (*Node, error) {
-	n := &Node{id: cfg.Identity.ID()}
+	n := &Node{id: cfg.Identity.ID(), fsm: &watchedFSM{FSM: cfg.FSM}}
+	cfg.FSM.BeginReplay()
 	n.running, n.stop = context.WithCancel(context.Background())
 	n.close = sync.OnceValue(n.shutDown)
 	conf.Logger = newLogger(n.running, cfg.Log)
@@ -68,7 +70,9 @@ func open(cfg Config, conf *raft.Config) (*Node, error) {
 		n.stop()
 		return nil, errors.Join(fmt.Errorf("start raft in %s: %w", cfg.Dir, err), n.transport.Close())
 	}
+	n.workers.Go(n.transport.passOn)
 	n.workers.Go(n.watchLeader)
+	n.workers.Go(n.watchReplay)
 	return n, nil
 }
 
@@ -80,7 +84,8 @@ func (n *Node) start(cfg Config, conf *raft.Config) (err error) {
 		err = n.storage.found(n.id)
 	}
 	if err == nil {
-		n.raft, err = raft.NewRaft(conf, cfg.FSM, n.storage.log, n.storage.db, n.storage.snapshots, n.transport)
+		stable := patientStore{n.storage.db, n.running, cfg.Log}
+		n.raft, err = raft.NewRaft(conf, n.fsm, n.storage.log, stable, n.storage.snapshots, n.transport)
 	}
 	if err != nil {
 		return errors.Join(err, n.storage.db.Close())
@@ -112,7 +117,7 @@ func raftConfig(id cluster.MemberID) *raft.Config {
 func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {
-	n.handOver()
+	n.HandOver(n.voters())
 	n.stop() // Cuts the connections, which raft's goroutines may be waiting on.
 	n.workers.Wait()
 	err := n.raft.Shutdown().Error() // closes the transport too

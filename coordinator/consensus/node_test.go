@@ -66,7 +66,7 @@ func TestLeaderHandsOverToALiveVoter(t *testing.T) {
 	g.kill(g.members[1])
 	old := g.apply("a")
 	g.waitFor("a hand-over", func() bool { // One try may run out of time on a busy machine.
-		old.handOver()
+		old.HandOver(old.voters())
 		return g.members[2].raft.State() == raft.Leader
 	})
 	g.apply("b")
@@ -144,7 +144,7 @@ func TestLeadRunsOnceForEachSpell(t *testing.T) {
 		})
 	})
 	pass := func(from, to *member) {
-		g.waitFor("a hand-over", func() bool { from.handOver(); return to.raft.State() == raft.Leader })
+		g.waitFor("a hand-over", func() bool { from.HandOver(from.voters()); return to.raft.State() == raft.Leader })
 	}
 	first := <-spells
 	pass(m, other)

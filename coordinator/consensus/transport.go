@@ -28,6 +28,9 @@ type transport struct {
 	raft       atomic.Pointer[raft.Raft] // set once raft has started
 	announcers sync.WaitGroup
 
+	incoming    chan raft.RPC
+	firstCommit atomic.Uint64 // the first commit index that a leader has sent
+
 	mu        sync.Mutex
 	followers map[cluster.MemberID]*progress
 }
@@ -35,6 +38,7 @@ type transport struct {
 func newTransport(ctx context.Context, cfg Config, logger hclog.Logger) *transport {
 	return &transport{
 		ctx:       ctx,
+		incoming:  make(chan raft.RPC),
 		followers: make(map[cluster.MemberID]*progress),
 		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 			Stream:                  streams{ctx: ctx, cfg: cfg},

@@ -37,6 +37,12 @@ func (m Machine) Apply(entry *raft.Log) any {
 	return result
 }
 
+// BeginReplay hides a catalog that starts empty until it has caught up.
+func (m Machine) BeginReplay() { m.Replica.Withhold() }
+
+// EndReplay undoes BeginReplay.
+func (m Machine) EndReplay() { m.Replica.Reveal() }
+
 // Snapshot costs nothing until it is persisted: a state is immutable.
 func (m Machine) Snapshot() (raft.FSMSnapshot, error) {
 	s, index := m.Replica.Position()

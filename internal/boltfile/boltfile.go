@@ -28,9 +28,10 @@ const (
 )
 
 var (
-	formatKey = []byte("version")
-	errNewer  = errors.New("it was written by a newer version of Spate")
-	errValue  = errors.New("a value fails its checksum")
+	formatKey  = []byte("version")
+	errNewer   = errors.New("it was written by a newer version of Spate")
+	errDamaged = errors.New("damaged database")
+	errValue   = errors.New("a value fails its checksum")
 )
 
 // notDamage is the failures that say nothing against the file's contents.
@@ -48,7 +49,7 @@ func Open(path string, log *slog.Logger, load func(Tx) error) (*DB, error) {
 	db, err := open(path, load)
 	if err != nil && !slices.ContainsFunc(notDamage, func(cause error) bool { return errors.Is(err, cause) }) {
 		log.Warn("rebuilding a damaged database", "path", path, "err", err)
-		if err = os.Remove(path); err == nil {
+		if err = os.RemoveAll(path); err == nil {
 			db, err = open(path, load)
 		}
 	}
@@ -97,15 +98,20 @@ func guarded(f func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if r := recover(); r != nil {
-			err = fmt.Errorf("damaged database: %v", r)
+			err = fmt.Errorf("%w: %v", errDamaged, r)
 		}
 	}()
 	return f()
 }
 
-// Update runs f in a transaction that is durable when Update returns.
+// Update runs f in a transaction that is durable when Update returns. If it
+// meets damage that Open did not, the next Open starts afresh.
 func (d *DB) Update(f func(Tx) error) error {
-	return guarded(func() error { return d.db.Update(func(tx *bbolt.Tx) error { return f(Tx{tx}) }) })
+	err := guarded(func() error { return d.db.Update(func(tx *bbolt.Tx) error { return f(Tx{tx}) }) })
+	if errors.Is(err, errDamaged) {
+		_ = os.Remove(d.db.Path()) // Where it stays, it does no more harm than now.
+	}
+	return err
 }
 
 // View runs f in a read-only transaction.

@@ -42,6 +42,7 @@ type Replica struct {
 	recent    []*pb.Change // consecutive, and ending at the current state
 	unsaved   map[key]struct{}
 	observers []Observer
+	draft     *draft // nil unless it is being rebuilt
 }
 
 // OpenReplica loads the catalog saved at path. A missing or damaged one is
@@ -86,6 +87,9 @@ func (r *Replica) Until(ctx context.Context, done func(*State) bool) error {
 func (r *Replica) Position() (*State, uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.draft != nil {
+		return r.draft.state, r.draft.raftIndex
+	}
 	return r.State(), r.raftIndex
 }
 
@@ -102,6 +106,10 @@ func (r *Replica) Observe(o Observer) {
 func (r *Replica) Apply(change *pb.Change, raftIndex uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.draft != nil {
+		r.draft = &draft{r.draft.state.Apply(change), raftIndex}
+		return
+	}
 	if len(r.recent) == 2*recentChanges {
 		r.recent = slices.Clone(r.recent[recentChanges:])
 	}
@@ -113,6 +121,10 @@ func (r *Replica) Apply(change *pb.Change, raftIndex uint64) {
 func (r *Replica) Replace(next *State, raftIndex uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.draft != nil {
+		r.draft = &draft{next, raftIndex}
+		return
+	}
 	r.recent = nil
 	r.advance(next, r.State().Diff(next), raftIndex)
 }

@@ -46,6 +46,21 @@ func putRecord(tx boltfile.Tx, r record) error {
 	return tx.Put(chunkBucket, r.Ref.ID[:], value)
 }
 
+func putRecords(tx boltfile.Tx, records []record) (err error) {
+	for _, r := range records {
+		err = errors.Join(err, putRecord(tx, r))
+	}
+	return err
+}
+
+// note brings the database in line with the files. The files are the truth and
+// the next Open reads them, so a full disk or a damaged database stops nothing.
+func (s *Store) note(change func(boltfile.Tx) error) {
+	if err := s.db.Update(change); err != nil {
+		s.log.Warn("cannot update the records of chunks; the next start will", "err", err)
+	}
+}
+
 func (s *Store) makeDirs() error {
 	if err := os.RemoveAll(filepath.Join(s.dir, tempDir)); err != nil {
 		return err
@@ -101,12 +116,13 @@ func (s *Store) reconcile() error {
 	if len(gone) == 0 {
 		return nil
 	}
-	return s.db.Update(func(tx boltfile.Tx) (err error) {
+	s.note(func(tx boltfile.Tx) (err error) {
 		for _, id := range gone {
 			err = errors.Join(err, tx.Delete(chunkBucket, id[:]), os.RemoveAll(s.packedPath(id)))
 		}
 		return err
 	})
+	return nil
 }
 
 func (s *Store) listFiles() (map[chunk.ID]bool, error) {
@@ -140,16 +156,13 @@ func (s *Store) adopt(ids []chunk.ID) error {
 	if err := errors.Join(readers.Wait(), atomicfile.SyncDir(filepath.Join(s.dir, chunkDir))); err != nil {
 		return err
 	}
-	return s.db.Update(func(tx boltfile.Tx) (err error) {
-		for _, r := range records {
-			if r.Ref.Size > 0 {
-				s.chunks[r.Ref.ID] = &entry{record: r, since: time.Now()}
-				s.stored += int64(r.Ref.Size)
-				err = errors.Join(err, putRecord(tx, r))
-			}
-		}
-		return err
-	})
+	records = slices.DeleteFunc(records, func(r record) bool { return r.Ref.Size == 0 })
+	for _, r := range records {
+		s.chunks[r.Ref.ID] = &entry{record: r, since: time.Now()}
+		s.stored += int64(r.Ref.Size)
+	}
+	s.note(func(tx boltfile.Tx) error { return putRecords(tx, records) })
+	return nil
 }
 
 // KeepAll marks every stored chunk as not to be collected before until.
@@ -161,12 +174,7 @@ func (s *Store) KeepAll(until time.Time) error {
 		records = append(records, e.record)
 	}
 	s.mu.Unlock()
-	return s.db.Update(func(tx boltfile.Tx) (err error) {
-		for _, r := range records {
-			err = errors.Join(err, putRecord(tx, r))
-		}
-		return err
-	})
+	return s.db.Update(func(tx boltfile.Tx) error { return putRecords(tx, records) })
 }
 
 // Blocks returns the block list that came with a chunk, or nil. The list only

@@ -137,15 +137,12 @@ func (w *Writer) install(extras Extras) error {
 		return err
 	}
 	w.file = nil
-	err = s.db.Update(func(tx boltfile.Tx) error {
+	s.note(func(tx boltfile.Tx) error {
 		if len(extras.Blocks) == 0 {
 			return putRecord(tx, e.record)
 		}
 		return errors.Join(putRecord(tx, e.record), tx.Put(blockBucket, id[:], extras.Blocks))
 	})
-	if err != nil {
-		return err
-	}
 	s.mu.Lock()
 	old := s.chunks[id]
 	s.chunks[id] = e

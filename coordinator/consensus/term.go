@@ -1,0 +1,46 @@
+package consensus
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"syscall"
+
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
+	"spate/internal/wire"
+)
+
+const termKey = "CurrentTerm"
+
+// patientStore waits for room when the term cannot be saved, since raft would
+// panic. To its peers the member is then one with a slow disk, and it goes on
+// serving downloads.
+type patientStore struct {
+	*raftboltdb.BoltStore
+	running context.Context
+	log     *slog.Logger
+}
+
+func (s patientStore) SetUint64(key []byte, value uint64) error {
+	if string(key) != termKey {
+		return s.BoltStore.SetUint64(key, value)
+	}
+	// Raft saves the term that it has just read at every start.
+	if saved, err := s.GetUint64(key); err == nil && saved == value {
+		return nil
+	}
+	for attempt := 0; s.running.Err() == nil; attempt++ {
+		err := s.BoltStore.SetUint64(key, value)
+		if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+			return err
+		}
+		if attempt == 0 {
+			s.log.Error("the disk is full: this coordinator takes no part in raft until there is room", "err", err)
+		}
+		_ = wire.Sleep(s.running, wire.Backoff(min(attempt, longestRetry)))
+	}
+	// The member is stopping. With the store closed, it can neither vote nor take
+	// an entry in the term that was not saved.
+	return s.Close()
+}
