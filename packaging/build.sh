@@ -27,6 +27,15 @@ compile() { # OS ARCH OUT
 	fi
 }
 
+licences() { # OS; adds those of the modules that its binary links
+	GOOS=$1 go list -deps -f '{{with .Module}}{{if not .Main}}{{.Dir}}{{end}}{{end}}' ./cmd/spate >>"$work/modules"
+	sort -u "$work/modules" | while read -r dir; do
+		for file in "$dir"/{LICEN[CS]E,COPYING,NOTICE}*; do
+			printf '\n==== %s\n\n' "${file#"$(go env GOMODCACHE)"/}" && cat "$file"
+		done
+	done >"$dist/THIRD-PARTY"
+}
+
 deb() { # ARCH BINARY
 	local root=$work/$1 version=${VERSION#v}
 	put() { install -D -m "$1" -t "$root/$2" "${@:3}"; }
@@ -35,7 +44,7 @@ deb() { # ARCH BINARY
 	install -D "$2" "$root/usr/bin/spate"
 	put 644 etc/spate packaging/*.toml
 	put 644 lib/systemd/system packaging/*.service
-	put 644 usr/share/doc/spate README.md LICENSE iplib/data/NOTICE packaging/*.yml
+	put 644 usr/share/doc/spate README.md LICENSE iplib/data/NOTICE "$dist/THIRD-PARTY" packaging/*.yml
 	put 644 usr/share/doc/spate/docs docs/*.*
 	cat LICENSE iplib/data/NOTICE >"$root/usr/share/doc/spate/copyright"
 	[[ -e $work/spate ]] || compile "$(go env GOHOSTOS)" "$(go env GOHOSTARCH)" "$work/spate"
@@ -54,6 +63,7 @@ for target; do
 	os=${target%/*} arch=${target#*/}
 	binary=$dist/spate-$os-$arch$(GOOS=$os go env GOEXE)
 	compile "$os" "$arch" "$binary"
+	licences "$os"
 	[[ $os != linux ]] || deb "$arch" "$binary"
 done
 install -m 644 LICENSE iplib/data/NOTICE "$dist"

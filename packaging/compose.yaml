@@ -41,10 +41,12 @@ services:
         token=$$(SPATE_TOKEN=$$(cat /coordinator/admin.token) spate token create --role node --ttl 1h)
         echo "join = '$$token'" > /data/join.toml
 
+  # curl and browsers take NAME.localhost for 127.0.0.1. That address itself would get no
+  # redirects, because what comes through Docker's ports is from another machine.
   gz1:
     <<: *node
     command: >-
-      node --config /join/join.toml --name gz1 --advertise gz1 --public-url http://127.0.0.1:8081
+      node --config /join/join.toml --name gz1 --advertise gz1 --public-url http://gz1.localhost:8081
       --idc guangzhou --carrier telecom --region CN-GD
     ports: ["127.0.0.1:8081:8081"]
     volumes: ["gz1:/data", "join:/join:ro"]
@@ -52,7 +54,7 @@ services:
   bj1:
     <<: *node
     command: >-
-      node --config /join/join.toml --name bj1 --advertise bj1 --public-url http://127.0.0.1:8082
+      node --config /join/join.toml --name bj1 --advertise bj1 --public-url http://bj1.localhost:8082
       --idc beijing --carrier unicom --region CN-BJ
     ports: ["127.0.0.1:8082:8081"]
     volumes: ["bj1:/data", "join:/join:ro"]

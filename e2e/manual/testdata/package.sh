@@ -16,7 +16,8 @@ dpkg -i dist/spate_1.2.3_*.deb
 test "$(command -v spate)" = /usr/bin/spate
 test "$(stat -c %U:%G:%a /etc/spate)" = root:spate:750
 dpkg-deb -c dist/*.deb >contents
-for file in doc/spate/{LICENSE,NOTICE} completions/spate _spate spate.fish; do grep -q "/$file$" contents; done
+for file in doc/spate/{LICENSE,NOTICE,THIRD-PARTY} completions/spate _spate spate.fish; do grep -q "/$file$" contents; done
+grep -q "^==== github.com/hashicorp/raft@" dist/THIRD-PARTY
 
 for role in coordinator node; do
 	systemd-analyze verify --man=no --recursive-errors=no "spate-$role.service" 2>&1 | diff /dev/null -

@@ -14,3 +14,9 @@ func TestTheDebianPackageRunsACDN(t *testing.T) {
 	harness.Need(t, "systemd-analyze")
 	newServers(t, soleServer)[soleServer].must(t, script(t, "package.sh"))
 }
+
+func TestAGitCloneInstallsACDN(t *testing.T) {
+	t.Parallel()
+	harness.Need(t, "git")
+	newServers(t, soleServer)[soleServer].must(t, script(t, "clone.sh"))
+}
