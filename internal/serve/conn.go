@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -23,14 +24,15 @@ const (
 	lingerFor = 500 * time.Millisecond
 )
 
-// conn is one connection. Only interruptRead and abort are for other goroutines.
+// conn is one connection. Only hurry and abort are for other goroutines.
 type conn struct {
 	server *Server
 	socket *socket
 	ctx    context.Context
 	cancel context.CancelFunc
 	peer   netip.Addr
-	seat   seat // zero for a trusted proxy, whose clients take one for each request
+	seat   seat        // zero for a trusted proxy, whose clients take one for each request
+	used   atomic.Bool // it has had a request
 
 	stream  net.Conn // the socket, or TLS over it
 	limited io.LimitedReader
@@ -65,10 +67,24 @@ func (c *conn) serve() {
 	}
 }
 
-// await gives the client some time to speak, unless the server is draining.
+// await gives the client some time to speak, or less if the server is draining.
 // Shutdown takes the two steps in the other order, so one sees the other.
 func (c *conn) await(d time.Duration) bool {
-	return c.socket.SetReadDeadline(time.Now().Add(d)) == nil && c.server.draining.Err() == nil
+	err := c.socket.SetReadDeadline(time.Now().Add(d))
+	if c.server.draining.Err() != nil {
+		c.hurry()
+	}
+	return err == nil
+}
+
+// hurry ends a wait between requests, whose client will try again elsewhere. It
+// would not after losing a first request, so that one gets a moment to arrive.
+func (c *conn) hurry() {
+	if c.used.Load() {
+		c.interruptRead()
+	} else {
+		_ = c.socket.SetReadDeadline(time.Now().Add(c.server.timeouts.last))
+	}
 }
 
 // negotiate starts TLS if the client does, and the server has a certificate.
@@ -100,6 +116,7 @@ func (c *conn) exchange() bool {
 	if r == nil {
 		return false
 	}
+	c.used.Store(true)
 	// No request here needs a body, so none is read: the connection ends instead.
 	unread := refusal != 0 || r.ContentLength != 0
 	clear(c.header)

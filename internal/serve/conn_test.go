@@ -125,6 +125,22 @@ func TestShutdownLetsDownloadsFinish(t *testing.T) {
 	check(t, <-stopped)
 }
 
+func TestShutdownAnswersAFirstRequestThatWasOnItsWay(t *testing.T) {
+	server := build(t, servetest.New(t))
+	server.timeouts.last = time.Minute
+	s := listen(t, server)
+	early, idle := s.dial(""), s.dial(request(link.HealthPath))
+	idle.reply() // so the connection before it has been accepted
+	stopped := make(chan error)
+	go func() { stopped <- s.Shutdown(t.Context()) }()
+	idle.awaitClose()
+	_, err := io.WriteString(early, request("/none"))
+	check(t, err)
+	equal(t, "status", early.reply().status, 404)
+	early.awaitClose()
+	check(t, <-stopped)
+}
+
 func TestShutdownCutsOffWhatOutlastsIt(t *testing.T) {
 	s, _ := gated(t)
 	s.dial(request("/f"))

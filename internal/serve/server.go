@@ -53,6 +53,7 @@ type Config struct {
 type timeouts struct {
 	header time.Duration // for a whole request to arrive
 	idle   time.Duration // between requests
+	last   time.Duration // for a connection's first request, once the server is draining
 	stall  time.Duration // with the client taking no byte of a response
 	feed   time.Duration // for a version that is asked for and not yet known
 }
@@ -64,15 +65,16 @@ type timeouts struct {
 // runs its own connections. http.Server gives each request a second goroutine and
 // a copy of the header, which is much of what a redirect or a small file costs.
 type Server struct {
-	cfg      Config
-	tls      *tls.Config // nil without a certificate
-	timeouts timeouts
-	clients  limiter
-	meter    meter
-	counts   counts
-	running  sync.WaitGroup
-	draining context.Context // ends with Shutdown
-	drain    context.CancelFunc
+	cfg       Config
+	tls       *tls.Config // nil without a certificate
+	timeouts  timeouts
+	clients   limiter
+	meter     meter
+	counts    counts
+	accepting sync.WaitGroup  // calls of Serve
+	running   sync.WaitGroup  // connections
+	draining  context.Context // ends with Shutdown
+	drain     context.CancelFunc
 
 	mu    sync.Mutex
 	conns map[*conn]struct{}
@@ -83,7 +85,7 @@ func New(cfg Config) (*Server, error) {
 	cfg.Log = cmp.Or(cfg.Log, slog.Default())
 	s := &Server{
 		cfg: cfg, conns: map[*conn]struct{}{},
-		timeouts: timeouts{header: 15 * time.Second, idle: 75 * time.Second, stall: 2 * time.Minute, feed: 500 * time.Millisecond},
+		timeouts: timeouts{header: 15 * time.Second, idle: 75 * time.Second, last: 2 * time.Second, stall: 2 * time.Minute, feed: 500 * time.Millisecond},
 	}
 	if cfg.TLSCert != "" || cfg.TLSKey != "" {
 		cert, err := loadCertificate(cfg.TLSCert, cfg.TLSKey, cfg.Log)
@@ -99,6 +101,15 @@ func New(cfg Config) (*Server, error) {
 // Serve answers the connections of l. Once Shutdown is called it closes l and
 // returns nil.
 func (s *Server) Serve(l net.Listener) error {
+	s.mu.Lock()
+	if s.draining.Err() != nil {
+		s.mu.Unlock()
+		_ = l.Close()
+		return nil
+	}
+	s.accepting.Add(1)
+	s.mu.Unlock()
+	defer s.accepting.Done()
 	defer context.AfterFunc(s.draining, func() { _ = l.Close() })()
 	for {
 		nc, err := l.Accept()
@@ -119,10 +130,6 @@ func (s *Server) Serve(l net.Listener) error {
 func (s *Server) start(nc net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.draining.Err() != nil {
-		_ = nc.Close()
-		return
-	}
 	c := newConn(s, nc)
 	s.conns[c] = struct{}{}
 	s.running.Go(func() {
@@ -136,8 +143,11 @@ func (s *Server) start(nc net.Conn) {
 // Shutdown stops accepting and lets downloads finish. It cuts off those still
 // running when ctx ends, and then returns ctx's error.
 func (s *Server) Shutdown(ctx context.Context) error {
+	s.mu.Lock()
 	s.drain()
-	s.eachConn((*conn).interruptRead)
+	s.mu.Unlock()
+	s.accepting.Wait()
+	s.eachConn((*conn).hurry)
 	stop := context.AfterFunc(ctx, func() { s.eachConn((*conn).abort) })
 	s.running.Wait()
 	if !stop() {
