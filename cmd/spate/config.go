@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -69,6 +70,12 @@ func (a *app) setConfig(ctx context.Context, c *client.Client, args []string) er
 	o, err := c.Admin.SetConfig(ctx, &pb.Setting{Key: args[0], Value: args[1]})
 	if err != nil {
 		return err
+	}
+	// A limit may be set before the IDC's first node joins, so this is no error.
+	if idc, _ := catalog.SettingIDC(args[0]); idc != "" {
+		if known, err := idcNames(ctx, c, ""); err == nil && !slices.Contains(known, string(idc)) {
+			a.note("No node is in an IDC named %q yet; 'spate status' lists the IDCs.", idc)
+		}
 	}
 	return a.changed(o, "%s is now %s.", args[0], args[1])
 }

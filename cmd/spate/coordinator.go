@@ -20,7 +20,7 @@ and writes DIR/admin.token. The same command line works for every restart.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return coordinator.Run(cmd.Context(), cfg) },
 	}
 	a.daemonFlags(cmd, &cfg.Config, coordinatorPorts)
-	cmd.Flags().StringVar(&cfg.FTP, "ftp", "", "accept FTP uploads on `ADDR`")
+	cmd.Flags().Var(parsed(&cfg.FTP, "", parseListenOrNone), "ftp", "accept FTP uploads on `ADDR`")
 	cmd.Flags().StringVar(&cfg.FTPPassivePorts, "ftp-passive-ports", "", "`RANGE` of FTP data ports, such as 50000-50100")
 	return cmd
 }

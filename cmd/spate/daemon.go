@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,9 +34,9 @@ func (a *app) daemonFlags(cmd *cobra.Command, cfg *daemon.Config, ports daemon.A
 	f.StringVar(&cfg.Data, "data", "", "keep everything in `DIR` (required)")
 	f.StringVar(&cfg.Join, "join", "", "join the cluster with `TOKEN`; matters only while DIR is empty")
 	f.StringVar(&cfg.Name, "name", "", "this server's `NAME` in the cluster (default: from the host name)")
-	f.StringVar(&cfg.Listen, "listen", ports.Cluster, "`ADDR` of the cluster port")
-	f.StringVar(&cfg.HTTP, "http", ports.HTTP, "`ADDR` of the download port")
-	f.StringVar(&cfg.Admin, "admin", ports.Admin, "`ADDR` of the admin port; \"\" turns it off")
+	f.Var(parsed(&cfg.Listen, ports.Cluster, parseListen), "listen", "`ADDR` of the cluster port")
+	f.Var(parsed(&cfg.HTTP, ports.HTTP, parseListen), "http", "`ADDR` of the download port")
+	f.Var(parsed(&cfg.Admin, ports.Admin, parseListenOrNone), "admin", "`ADDR` of the admin port; \"\" turns it off")
 	f.StringVar(&cfg.Advertise, "advertise", "", "`HOST[:PORT]` at which other servers reach the cluster port")
 	f.Var(repeated(&cfg.PublicURLs, verbatim), "public-url", "`URL` at which downloaders reach the download port (repeatable)")
 	f.Var(repeated(&cfg.TrustedProxies, parseNetwork), "trusted-proxy", "believe X-Forwarded-For and -Proto from `CIDR` (repeatable)")
@@ -70,6 +72,21 @@ func missing(flag string) error {
 }
 
 func verbatim(s string) (string, error) { return s, nil }
+
+func parseListen(s string) (string, error) {
+	_, port, err := net.SplitHostPort(s)
+	if _, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil {
+		return "", fmt.Errorf("%q is not an address such as :8080, 10.0.0.5:8080 or [::1]:8080", s)
+	}
+	return s, nil
+}
+
+func parseListenOrNone(s string) (string, error) {
+	if s == "" {
+		return "", nil
+	}
+	return parseListen(s)
+}
 
 // parseNetwork reads a CIDR or a single address.
 func parseNetwork(s string) (netip.Prefix, error) {

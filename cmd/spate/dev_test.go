@@ -105,6 +105,11 @@ func TestAPublishersDay(t *testing.T) {
 	}
 	expect(t, exitOK, "get "+expect(t, exitOK, "sign beta/key"))
 	holds(t, "key", "secret")
+	expect(t, exitOK, "put hello beta/key --public --stage", "until this version goes live")
+	if _, stderr, code := invoke(t, "", "put", "hello", ""); code != exitUsage {
+		t.Errorf("an empty DEST gives exit %d: %s", code, stderr)
+	}
+	expect(t, exitNotFound, "rm beta", "a folder of separate ones")
 	expect(t, exitOK, "rm beta/key", "spate rollback beta/key")
 	expect(t, exitNotFound, "get beta/key")
 	follow(t, "watch --since 0", `"kind":"remove"`)
@@ -131,6 +136,7 @@ func TestAnOperatorsDay(t *testing.T) {
 	expect(t, exitOK, "route ls --json", "[]")
 	expect(t, exitOK, "config set retain.versions 9")
 	expect(t, exitOK, "config get retain.versions", "9\n")
+	expect(t, exitOK, "config set idc.idc9.rate 1Gbit", `No node is in an IDC named "idc9"`)
 	expect(t, exitNotFound, "config get retain", "retain.hold")
 
 	expect(t, exitOK, "backup saved")
@@ -151,4 +157,37 @@ func TestAnOperatorsDay(t *testing.T) {
 		t.Errorf("a revoked token is listed:\n%s", out)
 	}
 	expect(t, exitDenied, "ls")
+}
+
+func TestNamesAreListedAndCompletedByWholeSegments(t *testing.T) {
+	isolate(t)
+	startDev(t, "")
+	writeFile(t, "tree/maps/one", "1")
+	writeFile(t, "tree/maps2", "2")
+	expect(t, exitOK, "put tree games/patch")
+	expect(t, exitOK, "put tree games/next --stage")
+	for _, release := range []string{"games/a", "games/a.sig", "games/$(x)", "games2/b", "games.txt"} {
+		expect(t, exitOK, "put hello "+release)
+	}
+	for prefix, want := range map[string]string{
+		"games": "games/$(x) games/a games/a.sig games/next games/patch", "games/a": "games/a", "games/next/": "games/next",
+		"gam": "", "games/patch/maps": "games/patch/maps/one", "games/patch/maps2": "games/patch/maps2",
+	} {
+		names := each(decode[[]entryJSON](t, "ls "+prefix), func(e entryJSON) string { return e.Name })
+		if got := strings.Join(names, " "); got != want {
+			t.Errorf("ls %s gives %q; want %q", prefix, got, want)
+		}
+	}
+	// The last word is Cobra's directive: 0 offers files, 4 none, and 6 adds no space.
+	for line, want := range map[string]string{
+		"get ": "games.txt games/ games2/ hello :6", "rm games/": "games/a games/a.sig games/next games/patch :4",
+		"ls games/a": "games/a games/a.sig :4", "sign games/patch/m": "games/patch/maps/ games/patch/maps2 :6",
+		"put ": ":0", "get hello ": ":0", "watch ": ":4", "member drain idc2": "idc2-node1 :4", "route add idc1 ": "idc1 idc2 :4",
+		"config set idc.idc1": "idc.idc1.rate idc.idc1.uplink :4", "iplib rm ": ":4",
+	} {
+		stdout, _, _ := invoke(t, "", strings.Split("__complete "+line, " ")...)
+		if got := strings.Join(strings.Fields(stdout), " "); got != want {
+			t.Errorf("%q completes to %q; want %q", line, got, want)
+		}
+	}
 }

@@ -58,6 +58,8 @@ func codeOf(err error) exitCode {
 	}
 	refusal, refused := errors.AsType[*download.StatusError](err)
 	switch {
+	case errors.Is(err, download.ErrBadURL):
+		return exitUsage
 	case errors.Is(err, download.ErrUnavailable):
 		return exitUnavailable
 	case wire.IsOtherCluster(err), refused && refusal.Denied():

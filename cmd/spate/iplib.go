@@ -122,9 +122,10 @@ func (a *app) listIPSources(ctx context.Context, c *client.Client, _ []string) e
 }
 
 func (a *app) removeIPSource(ctx context.Context, c *client.Client, args []string) error {
-	o, err := c.Admin.RemoveIPSource(ctx, &pb.RemoveIPSourceRequest{Name: args[0]})
+	name := filepath.Base(args[0]) // as at the import, so that its FILE will do
+	o, err := c.Admin.RemoveIPSource(ctx, &pb.RemoveIPSourceRequest{Name: name})
 	if err != nil {
 		return err
 	}
-	return a.changed(o, "Removed the import %s.", args[0])
+	return a.changed(o, "Removed the import %s.", name)
 }

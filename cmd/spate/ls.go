@@ -40,24 +40,39 @@ or a directory in one, list its live files. A tree's name ends in a slash.`,
 		if err != nil {
 			return exitError{exitUsage, err}
 		}
-		entries := []entryJSON{}
-		for req := (&pb.ListRequest{Prefix: string(prefix)}); ; {
-			page, err := c.Publisher.List(ctx, req)
-			if err != nil {
-				return err
-			}
-			for _, e := range page.Entries {
-				entries = append(entries, entryOf(e, page.BaseUrl))
-			}
-			if req.After = page.Next; req.After == "" {
-				break
-			}
+		entries, err := listWithin(ctx, c, prefix)
+		if err != nil {
+			return err
 		}
 		return report(a, entries, func() {
 			listing(a, entries, "Nothing is published under /"+string(prefix), entryJSON.row,
 				">VERSION", "STATE", ">FILES", ">SIZE", "MODIFIED", "NAME")
 		})
 	}))
+}
+
+// listWithin matches whole segments, where the cluster matches any start of a name.
+func listWithin(ctx context.Context, c *client.Client, prefix name.Path) ([]entryJSON, error) {
+	entries := []entryJSON{}
+	gather := func(req *pb.ListRequest) (next string, err error) {
+		page, err := c.Publisher.List(ctx, req)
+		for _, e := range page.GetEntries() {
+			if name.Path(e.Name).Within(prefix) {
+				entries = append(entries, entryOf(e, page.BaseUrl))
+			}
+		}
+		return page.GetNext(), err
+	}
+	var err error
+	for req := (&pb.ListRequest{Prefix: string(prefix) + "/"}); ; {
+		if req.After, err = gather(req); err != nil || req.After == "" {
+			break
+		}
+	}
+	if err == nil && len(entries) == 0 { // It may be a release itself, which sorts first.
+		_, err = gather(&pb.ListRequest{Prefix: string(prefix), Limit: 1})
+	}
+	return entries, err
 }
 
 func entryOf(e *pb.ListEntry, base string) entryJSON {

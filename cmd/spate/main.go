@@ -44,6 +44,7 @@ func main() {
 
 func (a *app) run(ctx context.Context, args []string) exitCode {
 	root := a.rootCommand()
+	tightenBuiltIns(root)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -108,23 +109,47 @@ per data centre (IDC), and sends each downloader to the best server on their car
 	section("Administer:", a.loginCommand(), a.tokenCommand(), a.memberCommand(), a.routeCommand(),
 		a.iplibCommand(), a.configCommand(), a.backupCommand(), a.restoreCommand(), a.recoverCommand())
 	root.AddCommand(a.versionCommand())
+	a.completeOperands(root)
+	// Otherwise "spate --json ls" would take ls for the flag's value.
+	must(a.reports(root).Flags().MarkHidden("json"))
 	return root
+}
+
+// tightenBuiltIns makes Cobra's own commands fail for a name that they do not
+// know. They would print their help and exit 0, even into a completion script.
+func tightenBuiltIns(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Example = "  spate help put"
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
+			}
+		case "completion":
+			cmd.Example = "  source <(spate completion bash)"
+			cmd.Args, cmd.RunE = nil, needsMember
+		}
+	}
 }
 
 // family is a command that only holds others.
 func family(name, short string, members ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{Use: name, Short: short, DisableFlagsInUseLine: true}
-	var names, examples []string
+	var examples []string
 	for _, member := range members {
 		example, _, _ := strings.Cut(member.Example, "\n")
-		names, examples = append(names, member.Name()), append(examples, example)
+		examples = append(examples, example)
 		cmd.AddCommand(member)
 	}
-	cmd.Example = strings.Join(examples, "\n")
-	cmd.RunE = func(*cobra.Command, []string) error {
-		return usagef("%s needs one of: %s", name, strings.Join(names, ", "))
-	}
+	cmd.Example, cmd.RunE = strings.Join(examples, "\n"), needsMember
 	return cmd
+}
+
+func needsMember(cmd *cobra.Command, _ []string) error {
+	return usagef("%s needs one of: %s", cmd.Name(), strings.Join(each(cmd.Commands(), (*cobra.Command).Name), ", "))
 }
 
 // operands accepts from least to most arguments, and otherwise shows the form.

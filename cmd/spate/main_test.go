@@ -95,6 +95,8 @@ func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
 	visit((&app{}).rootCommand())
 	expect(t, exitOK, "completion bash", "__start_spate")
 	expect(t, exitOK, "version", "spate ")
+	expect(t, exitOK, "--json version", `{"version":`)
+	expect(t, exitOK, "help token create", "spate token create --role node")
 }
 
 func TestMistakesInTheCommandLine(t *testing.T) {
@@ -114,7 +116,13 @@ func TestMistakesInTheCommandLine(t *testing.T) {
 		"dev --nodes 0":             "at least 1",
 		"node --data d":             "SPATE_IDC",
 		"node --capacity 100":       "1Gbit",
-		"coordinator":               "SPATE_DATA",
+		"coordinator --http 8080":   "such as :8080",
+		"help nope":                 "unknown command",
+		"completion tcsh":           "bash, zsh, fish",
+		"get ftp://host/a":          "http://",
+		"get http://127.0.0.1:0/":   "names no file",
+		"get http://127.0.0.1:0/-/v/1/a --version 2": "for version 1",
+		"coordinator": "SPATE_DATA",
 	} {
 		expect(t, exitUsage, command, want, "--help")
 	}

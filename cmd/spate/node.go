@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"spate/internal/daemon"
 	"spate/internal/units"
 	"spate/iplib"
 	"spate/node"
@@ -23,6 +24,9 @@ func (a *app) nodeCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cfg.IDC == "" {
 				return missing("idc")
+			}
+			if err := daemon.CheckLabel("--idc", string(cfg.IDC)); err != nil {
+				return exitError{exitUsage, err}
 			}
 			return node.Run(cmd.Context(), cfg)
 		},

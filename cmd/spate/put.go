@@ -2,10 +2,11 @@ package main
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,10 @@ import (
 	"spate/internal/screen"
 	"spate/proto/pb"
 )
+
+// putGCPercent suits a heap that is mostly buffers: they cost nothing to scan,
+// and the usual 100 would let them take twice their size.
+const putGCPercent = 25
 
 func (a *app) putCommand() *cobra.Command {
 	var opts client.PutOptions
@@ -39,13 +44,19 @@ DEST defaults to SRC's base name; for a file, a DEST that ends in / means "into"
 	f.BoolVar(&opts.Now, "now", false, "go live as soon as the coordinators have it")
 	f.BoolVar(&opts.DryRun, "dry-run", false, "only show what would change, and the bytes that each IDC would take")
 	f.BoolVar(&private, "private", false, "serve the release, in all its versions, only by signed links")
-	f.BoolVar(&public, "public", false, "make a private release public")
+	f.BoolVar(&public, "public", false, "make a private release public, in all its versions, when this one goes live")
 	f.Var(parsed(&opts.Base, "", name.Parse), "base", "also reuse bytes from the release `NAME`")
-	f.Var(parsed(&opts.SHA256, "", parseDigest), "sha256", "publish only if SRC's SHA-256 is `HEX`")
+	f.Var(parsed(&opts.SHA256, "", manifest.ParseDigest), "sha256", "publish only if SRC's SHA-256 is `HEX`")
 	f.Var(parsed(&opts.Expire, "", parsePositiveDuration), "expire", "remove the version after `DURATION`, such as 72h or 7d")
 	cmd.MarkFlagsMutuallyExclusive("stage", "now")
 	cmd.MarkFlagsMutuallyExclusive("private", "public")
 	return a.reports(a.calls(cmd, func(ctx context.Context, c *client.Client, args []string) (err error) {
+		if len(args) > 1 && args[1] == "" { // An unset shell variable must not publish under another name.
+			return usagef("DEST is empty: leave it out to use SRC's base name")
+		}
+		if os.Getenv("GOGC") == "" {
+			defer debug.SetGCPercent(debug.SetGCPercent(putGCPercent))
+		}
 		switch {
 		case private:
 			opts.Privacy = pb.Privacy_PRIVACY_PRIVATE
@@ -63,14 +74,6 @@ DEST defaults to SRC's base name; for a file, a DEST that ends in / means "into"
 		}
 		return a.put(ctx, c, src, opts)
 	}))
-}
-
-func parseDigest(s string) (*manifest.Digest, error) {
-	sum, err := hex.DecodeString(s)
-	if err != nil || len(sum) != len(manifest.Digest{}) {
-		return nil, errors.New("a SHA-256 is 64 hexadecimal digits")
-	}
-	return (*manifest.Digest)(sum), nil
 }
 
 // destination is the name that src is published as.

@@ -94,6 +94,11 @@ func (a *app) reportReceipt(p name.Path, r *client.Receipt) error {
 		verb, result.Warning = "Staged", o.Event.GetDetail()
 		t.Add("next", fmt.Sprintf("spate promote %s %d", word(result.Release), result.Version))
 		t.Add("try it", fmt.Sprintf("spate get %s --version %d", word(result.Name), result.Version))
+		if o.Version.GetOpens() {
+			t.Add("private", "until this version goes live; then its earlier versions are public too")
+		} else if result.Private {
+			t.Add("private", "every version, the live one too, needs a link from 'spate sign'")
+		}
 	case result.Private:
 		verb = "Published private"
 		t.Add("next", "spate sign "+word(result.Name))

@@ -18,7 +18,7 @@ func TestFlagsBeatVariablesWhichBeatTheFile(t *testing.T) {
 	writeFile(t, "c.toml", `
 data = "file"
 name = "file"
-http = "file"
+http = "file:80"
 admin = ""
 public-url = ["http://file"]
 trusted-proxy = ["10.1.2.3/8", "::1"]
@@ -33,7 +33,7 @@ trusted-proxy = ["10.1.2.3/8", "::1"]
 	check(t, cmd.ParseFlags([]string{"--data", "flag"}))
 	check(t, fillFlags(cmd.Flags()))
 	got := []string{cfg.Data, cfg.Name, cfg.HTTP, cfg.Admin, cfg.Listen, fmt.Sprint(cfg.PublicURLs), fmt.Sprint(cfg.TrustedProxies)}
-	if want := []string{"flag", "variable", "file", "", ":7401", "[http://a http://b]", "[10.0.0.0/8 ::1/128]"}; !slices.Equal(got, want) {
+	if want := []string{"flag", "variable", "file:80", "", ":7401", "[http://a http://b]", "[10.0.0.0/8 ::1/128]"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -19,6 +19,9 @@ const maxMessage = 1 << 10 // bytes read of an answer that is not a file
 // ErrUnavailable is wrapped by errors that a later run may not meet.
 var ErrUnavailable = errors.New("no server delivered")
 
+// ErrBadURL is wrapped by errors in the URL itself.
+var ErrBadURL = errors.New("cannot use the URL")
+
 // StatusError is a server's refusal.
 type StatusError struct {
 	Code int
@@ -28,7 +31,11 @@ type StatusError struct {
 }
 
 func (e *StatusError) Error() string {
-	return strings.TrimSuffix(fmt.Sprintf("%s answered %d %s: %s", e.host, e.Code, http.StatusText(e.Code), e.message), ": ")
+	answer := fmt.Sprintf("%s answered %d %s", e.host, e.Code, http.StatusText(e.Code))
+	if e.message == "" || strings.EqualFold(e.message, http.StatusText(e.Code)) {
+		return answer
+	}
+	return answer + ": " + e.message
 }
 
 // Denied reports whether the link's signature is missing, wrong or expired.

@@ -3,6 +3,7 @@ package download
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -28,10 +29,10 @@ const (
 func parseURL(raw string) (base string, r link.Request, err error) {
 	u, err := url.Parse(raw)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return "", r, errors.New("not a valid http or https URL")
+		return "", r, errors.New("it must start with http:// or https:// and a host")
 	}
-	if r, err = link.Parse(u); err == nil && r.Path == "" {
-		err = link.ErrUnknown
+	if r, err = link.Parse(u); errors.Is(err, link.ErrUnknown) || err == nil && r.Path == "" {
+		err = errors.New("it names no file or tree")
 	}
 	return u.Scheme + "://" + u.Host, r, err
 }
@@ -40,10 +41,10 @@ func parseURL(raw string) (base string, r link.Request, err error) {
 func (j *Job) list(ctx context.Context, raw string, opts Options) error {
 	base, r, err := parseURL(raw)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", ErrBadURL, err)
 	}
 	if opts.Version != 0 && r.Version != 0 && opts.Version != r.Version {
-		return fmt.Errorf("the URL is for version %d, not %d", r.Version, opts.Version)
+		return fmt.Errorf("%w: it is for version %d, not %d", ErrBadURL, r.Version, opts.Version)
 	}
 	version := cmp.Or(r.Version, opts.Version)
 	target := base + link.Manifest(r.Path, version)
@@ -94,7 +95,9 @@ func (j *Job) requestListing(ctx context.Context, target string, redirects int) 
 	watched, alive, stop := j.watch(ctx, nil)
 	defer stop()
 	resp, err := j.get(watched, target, http.Header{})
-	if err != nil {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, http.ErrSchemeMismatch) {
+		return nil, "", fatal{err}
+	} else if err != nil {
 		return nil, "", err
 	}
 	defer resp.Body.Close()
