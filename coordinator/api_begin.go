@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"spate/coordinator/fsm"
@@ -50,9 +49,13 @@ func (a publisherAPI) Begin(r *pb.BeginRequest, stream pb.Publisher_BeginServer)
 		needed -= int64(ref.Size)
 	}
 	// A put that may shrink to nothing is refused only when a chunk does not fit.
-	if err := a.checkRoom(a.voters(), needed); needed > 0 && !r.DryRun && status.Code(err) == codes.ResourceExhausted {
-		a.abandon(ctx, u.Id)
-		return err
+	if needed > 0 && !r.DryRun {
+		if err = a.makeRoom(ctx, needed, a.shortOfRoom(needed)); isNoRoom(err) {
+			a.abandon(ctx, u.Id)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	a.Log.Info("put began", "release", u.Release, "upload", u.Id, "size", r.Size, "request", u.RequestId)
 	response, size := &pb.BeginResponse{Upload: u}, 0

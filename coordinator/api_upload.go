@@ -87,10 +87,10 @@ func (a publisherAPI) PutChunk(stream pb.Publisher_PutChunkServer) error {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
 	if err := a.receiveChunk(ref, first, stream); err != nil {
-		return storeStatus(err)
+		return a.makeRoom(ctx, int64(ref.Size), storeStatus(err))
 	}
 	if err := a.addChunks(ctx, u.Id, ref); err != nil {
-		return err
+		return a.makeRoom(ctx, int64(ref.Size), err)
 	}
 	return stream.SendAndClose(&emptypb.Empty{})
 }

@@ -117,6 +117,9 @@ func (t *txn) collect(c *pb.Collect) error {
 			t.expire(release, expired[0])
 		}
 	}
+	if c.Early {
+		r.settings.UploadTTL = 0
+	}
 	for _, id := range c.Uploads {
 		if u := t.Upload(cluster.ContentID(id)); r.uploadDue(u) {
 			t.Delete(u)

@@ -770,6 +770,7 @@ type Collect struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Releases      []string               `protobuf:"bytes,1,rep,name=releases,proto3" json:"releases,omitempty"`
 	Uploads       []uint64               `protobuf:"varint,2,rep,packed,name=uploads,proto3" json:"uploads,omitempty"`
+	Early         bool                   `protobuf:"varint,3,opt,name=early,proto3" json:"early,omitempty"` // room is short, so idle uploads do not get their full time
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -816,6 +817,13 @@ func (x *Collect) GetUploads() []uint64 {
 		return x.Uploads
 	}
 	return nil
+}
+
+func (x *Collect) GetEarly() bool {
+	if x != nil {
+		return x.Early
+	}
+	return false
 }
 
 var File_command_proto protoreflect.FileDescriptor
@@ -873,10 +881,11 @@ const file_command_proto_rawDesc = "" +
 	"\aSetIdle\x12\x16\n" +
 	"\x06upload\x18\x01 \x01(\x04R\x06upload\x12\x12\n" +
 	"\x04idle\x18\x02 \x01(\bR\x04idle\x12\x1c\n" +
-	"\tabandoned\x18\x03 \x01(\bR\tabandoned\"?\n" +
+	"\tabandoned\x18\x03 \x01(\bR\tabandoned\"U\n" +
 	"\aCollect\x12\x1a\n" +
 	"\breleases\x18\x01 \x03(\tR\breleases\x12\x18\n" +
-	"\auploads\x18\x02 \x03(\x04R\auploadsB\x10Z\x0espate/proto/pbb\x06proto3"
+	"\auploads\x18\x02 \x03(\x04R\auploads\x12\x14\n" +
+	"\x05early\x18\x03 \x01(\bR\x05earlyB\x10Z\x0espate/proto/pbb\x06proto3"
 
 var (
 	file_command_proto_rawDescOnce sync.Once
