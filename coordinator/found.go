@@ -29,11 +29,20 @@ const (
 	adminTokenFile   = "admin.token"
 )
 
+const raftLogFile = "raft.db"
+
 // enrol gives the coordinator a certificate, and reports whether it is to
 // found the cluster.
 func (c *coordinator) enrol(ctx context.Context) (founding bool, err error) {
 	if err := errors.Join(restoring.check(c.Data), recovering.check(c.Data)); err != nil {
 		return false, err
+	}
+	// Without its log it would vote, as its old self, for a leader that lacks
+	// what it once acknowledged.
+	if _, index := c.Catalog.Position(); index > 0 {
+		if _, err := os.Stat(c.Dir.Path(raftLogFile)); errors.Is(err, fs.ErrNotExist) {
+			return false, fmt.Errorf("%s has lost its %s: empty it and join again, or restore a backup", c.Dir.Path(), raftLogFile)
+		}
 	}
 	if !c.Identity.Enrolled() && c.Join == "" {
 		if err := c.prepareFounding(); err != nil {
@@ -159,8 +168,11 @@ func (c *coordinator) renew() error {
 	return certify(c.Identity, ca)
 }
 
+// keepCertificate first waits for the CA, which a coordinator that lost its
+// saved catalog has only once raft has replayed.
 func (c *coordinator) keepCertificate(ctx context.Context) {
-	for wire.Sleep(ctx, time.Hour) == nil {
+	err := c.Catalog.Until(ctx, func(s *catalog.State) bool { return s.Authority() != nil })
+	for ; err == nil; err = wire.Sleep(ctx, time.Hour) {
 		if err := c.renew(); err != nil {
 			c.Log.Error("cannot renew the certificate", "err", err)
 		}

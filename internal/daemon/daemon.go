@@ -166,7 +166,7 @@ func (d *Daemon) Assemble(part Part) error {
 		Fill: d.fill, Orders: part.Orders, Log: d.Log,
 	}
 	if d.role == cluster.Coordinator {
-		link.Own = d.OwnAddress()
+		link.Own, link.Seeds = d.OwnAddress(), d.Seeds()
 	}
 	d.Uplink = uplink.New(link)
 	accessLog, err := d.openAccessLog()

@@ -30,6 +30,9 @@ type Config struct {
 	Profile   *pb.Profile
 	// Own is where a coordinator reaches its own cluster port.
 	Own string
+	// Seeds is where a coordinator that has no catalog looks for the others. It
+	// may need them to renew its certificate, or to learn that it has moved.
+	Seeds []string
 	// Fill adds the member's present state to the first report of a session.
 	Fill   func(*pb.Report)
 	Orders func([]*pb.Order)
@@ -97,14 +100,18 @@ func (u *Uplink) Run(ctx context.Context) error {
 }
 
 func (u *Uplink) addresses(s *catalog.State) (list []string) {
-	if u.cfg.Own != "" {
-		list = append(list, u.cfg.Own)
+	if s.Cluster() == nil {
+		list = slices.Clone(u.cfg.Seeds)
 	}
 	for _, m := range s.Coordinators() {
-		// A replaced coordinator's address may now be this one's.
-		if cluster.MemberID(m.Id) != u.cfg.Identity.ID() && m.Profile.Address != u.cfg.Profile.Address {
+		if cluster.MemberID(m.Id) != u.cfg.Identity.ID() {
 			list = append(list, m.Profile.Address)
 		}
+	}
+	// A replaced coordinator's address may now be this one's.
+	list = slices.DeleteFunc(list, func(address string) bool { return address == u.cfg.Profile.Address })
+	if u.cfg.Own != "" {
+		list = append(list, u.cfg.Own)
 	}
 	return list
 }
