@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"spate/coordinator/consensus"
 	"spate/coordinator/fleet"
 	"spate/coordinator/fsm"
+	"spate/internal/chunk"
 	"spate/internal/cluster"
 	"spate/internal/name"
 	"spate/internal/units"
@@ -143,16 +145,22 @@ func (c *coordinator) checkRoom(voters []cluster.MemberID, size int64) error {
 		return status.Errorf(codes.Unavailable, "no quorum: %d of %d coordinators are connected", up, len(voters))
 	}
 	var most int64
+	var failing string
 	fit := c.fleet.Count(voters, func(m fleet.Member) bool {
 		room := m.Load().GetRoom()
 		if room < size || m.Load().GetTrouble() != "" {
-			most = max(most, room)
+			if most = max(most, room); room >= chunk.MaxSize {
+				failing = cmp.Or(failing, m.Load().GetTrouble())
+			}
 			return false
 		}
 		return true
 	})
 	if fit >= need {
 		return nil
+	}
+	if failing != "" {
+		return status.Errorf(codes.FailedPrecondition, "too few coordinators have working disks; one %s", failing)
 	}
 	what := "are full"
 	if size > 1 {

@@ -96,11 +96,8 @@ func (n *node) measured(load *pb.Load) {
 	if load.Room < maxTransfers*chunk.MaxSize {
 		load.Tight = true
 		if load.Room += n.Inventory.Spare(); load.Room >= chunk.MaxSize {
-			load.Trouble = ""
+			load.Trouble = n.Store.Failing()
 		}
-	}
-	if trouble := n.puller.trouble(); trouble != "" && load.Trouble == "" {
-		load.Trouble = trouble
 	}
 	n.Exchange.SetSpare(spare(n.capacity, units.Rate(load.DownloadRate)))
 }

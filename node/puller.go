@@ -20,8 +20,6 @@ const (
 	// maxTransfers is about how many chunks the planner sends a node at once.
 	maxTransfers  = 6
 	progressEvery = 200 * time.Millisecond
-	// troubleRest is how long a node takes no chunks after its disk failed.
-	troubleRest = 5 * time.Second
 )
 
 // job is one transfer into this node.
@@ -46,8 +44,6 @@ type puller struct {
 	mu       sync.Mutex
 	jobs     map[job]*progress
 	activeAt time.Time // when a transfer last brought bytes
-	diskErr  error
-	diskAt   time.Time
 }
 
 func newPuller(d *daemon.Daemon) *puller {
@@ -117,16 +113,6 @@ func (p *puller) active(within time.Duration) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return time.Since(p.activeAt) < within
-}
-
-// trouble is why the disk refused a chunk just now, if it did.
-func (p *puller) trouble() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if time.Since(p.diskAt) < troubleRest {
-		return p.diskErr.Error()
-	}
-	return ""
 }
 
 // spawn runs work until the puller stops.
@@ -204,9 +190,6 @@ func (p *puller) outcome(ctx context.Context, err error) pb.TransferReport_State
 		return pb.TransferReport_REFUSED
 	case errors.Is(err, transfer.ErrLocal):
 		p.Log.Error("cannot store a chunk", "err", err)
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.diskErr, p.diskAt = err, time.Now()
 		return pb.TransferReport_REFUSED
 	}
 	p.Log.Info("a transfer failed", "err", err)

@@ -38,7 +38,7 @@ func (d *Daemon) Load() *pb.Load {
 // Measure adds the state of the disk to load.
 func (d *Daemon) Measure(load *pb.Load) *pb.Load {
 	usage := d.Store.Usage()
-	load.Stored, load.Room = usage.Stored, usage.Room
+	load.Stored, load.Room, load.Trouble = usage.Stored, usage.Room, d.Store.Failing()
 	if usage.Room < chunk.MaxSize {
 		load.Trouble = usage.Limit()
 	}

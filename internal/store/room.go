@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
+	"time"
 
 	"spate/internal/datadir"
 	"spate/internal/units"
@@ -17,6 +18,9 @@ const (
 	minSpare = 16 << 20
 	maxSpare = 1 << 30
 )
+
+// failingFor is how long a disk counts as failing after it refused a write.
+const failingFor = 5 * time.Second
 
 // Usage is how full a store is.
 type Usage struct {
@@ -72,9 +76,24 @@ func (s *Store) unreserve(size int64) {
 	s.reserved -= size
 }
 
-func asNoRoom(err error) error {
+// refused takes note of a write that the disk refused, and returns its error.
+func (s *Store) refused(err error) error {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return fmt.Errorf("%w: %w", ErrNoRoom, err)
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failure, s.failedAt = err, time.Now()
 	return err
+}
+
+// Failing says why the disk has just refused a chunk that it had room for, or
+// returns "".
+func (s *Store) Failing() string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if time.Since(s.failedAt) < failingFor {
+		return "cannot store chunks: " + s.failure.Error()
+	}
+	return ""
 }

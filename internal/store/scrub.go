@@ -57,7 +57,7 @@ func (s *Store) noticeDeleted() []chunk.ID {
 	}
 	for _, id := range ids {
 		if !files[id] {
-			s.verify(id, 0)
+			s.Recheck(id)
 		}
 	}
 	return ids
@@ -82,6 +82,9 @@ func (s *Store) scrub(ids []chunk.ID) []chunk.ID {
 	}
 	return ids
 }
+
+// Recheck checks a chunk now, however lately it passed, and drops it if it is bad.
+func (s *Store) Recheck(id chunk.ID) { s.verify(id, 0) }
 
 func (s *Store) verify(id chunk.ID, trust time.Duration) {
 	if h, err := s.acquire(id, trust); err == nil {

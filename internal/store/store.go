@@ -37,6 +37,8 @@ type Store struct {
 	open     map[chunk.ID]*entry // those with a cached handle
 	stored   int64
 	reserved int64 // for writes in progress
+	failure  error // of the last write that the disk refused
+	failedAt time.Time
 }
 
 // entry is a chunk that is on disk.

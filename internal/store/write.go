@@ -62,7 +62,7 @@ func (s *Store) Create(ref chunk.Ref) (*Writer, error) {
 	f, err := s.createTemp()
 	if err != nil {
 		s.unreserve(int64(ref.Size))
-		return nil, asNoRoom(err)
+		return nil, s.refused(err)
 	}
 	return &Writer{store: s, ref: ref, file: f, md5: md5.New()}, nil
 }
@@ -82,7 +82,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 	}
 	for step := range slices.Chunk(p, WriteStep) {
 		if err := w.write(step); err != nil {
-			return 0, asNoRoom(err)
+			return 0, w.store.refused(err)
 		}
 		w.md5.Write(step)
 		w.crc = crc32.Update(w.crc, castagnoli, step)
@@ -118,7 +118,7 @@ func (w *Writer) Commit(extras Extras) error {
 		s.savePacked(id, extras.Packed)
 	}
 	if err := w.install(extras); err != nil {
-		return fmt.Errorf("store chunk %s: %w", id.Short(), asNoRoom(err))
+		return fmt.Errorf("store chunk %s: %w", id.Short(), s.refused(err))
 	}
 	s.onChange(id)
 	return nil

@@ -62,6 +62,9 @@ func (e *Exchange) Fetch(ctx context.Context, r Request) error {
 	f.watchdog = time.AfterFunc(r.patience(), func() { cancel(errStalled) })
 	defer f.watchdog.Stop()
 	if err := f.run(ctx); err != nil {
+		if errors.Is(err, chunk.ErrCorrupt) {
+			f.complain(ctx)
+		}
 		return fmt.Errorf("fetch chunk %s from %s: %w", r.Ref.ID.Short(), r.Address, err)
 	}
 	return nil
@@ -176,6 +179,14 @@ func (f *fetch) blocks(ctx context.Context) ([]byte, error) {
 	}
 	defer resp.Body.Close()
 	return io.ReadAll(io.LimitReader(resp.Body, 4*chunk.MaxSize))
+}
+
+// complain has the source check its copy. One that went bad silently since its
+// last check would otherwise be sent on, to downloaders too, until the next.
+func (f *fetch) complain(ctx context.Context) {
+	if resp, err := f.get(ctx, "/recheck/"+f.Ref.ID.String()); err == nil {
+		_ = resp.Body.Close()
+	}
 }
 
 func (f *fetch) get(ctx context.Context, path string) (*http.Response, error) {

@@ -32,6 +32,7 @@ func (e *Exchange) Serve(ctx context.Context, l net.Listener) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /chunks/{id}", e.handle((*sending).chunk))
 	mux.HandleFunc("GET /blocks/{id}", e.handle((*sending).blocks))
+	mux.HandleFunc("GET /recheck/{id}", e.handle((*sending).recheck))
 	server := &http.Server{
 		Handler: mux, ReadHeaderTimeout: stallLimit, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(e.log.Handler(), slog.LevelWarn),
@@ -113,6 +114,11 @@ func (s *sending) admit() error {
 func (s *sending) blocks() error {
 	_, err := s.w.Write(s.store.Blocks(s.id))
 	return err
+}
+
+func (s *sending) recheck() error {
+	s.store.Recheck(s.id)
+	return nil
 }
 
 func (s *sending) chunk() error {

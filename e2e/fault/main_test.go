@@ -1,0 +1,16 @@
+//go:build linux
+
+package fault
+
+import (
+	"flag"
+	"testing"
+
+	"spate/e2e/harness"
+)
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so more can run than there are cores.
+	_ = flag.Set("test.parallel", "4")
+	harness.Main(m)
+}
