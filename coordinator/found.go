@@ -172,7 +172,7 @@ func (c *coordinator) renew() error {
 // saved catalog has only once raft has replayed.
 func (c *coordinator) keepCertificate(ctx context.Context) {
 	err := c.Catalog.Until(ctx, func(s *catalog.State) bool { return s.Authority() != nil })
-	for ; err == nil; err = wire.Sleep(ctx, time.Hour) {
+	for ; err == nil; err = wire.Sleep(ctx, c.Identity.NextRenewalCheck(time.Now())) {
 		if err := c.renew(); err != nil {
 			c.Log.Error("cannot renew the certificate", "err", err)
 		}

@@ -118,6 +118,16 @@ func (i *Identity) NeedsRenewal(now time.Time) bool {
 	return e == nil || e.leaf.NotAfter.Sub(now) < memberLife/2
 }
 
+// NextRenewalCheck is how long a running member waits before it asks
+// NeedsRenewal again: until renewal is due, but at most an hour, in case the
+// clock is set or a renewal has failed.
+func (i *Identity) NextRenewalCheck(now time.Time) time.Duration {
+	if i.NeedsRenewal(now) {
+		return time.Hour
+	}
+	return min(i.enrolment.Load().leaf.NotAfter.Sub(now)-memberLife/2+time.Second, time.Hour)
+}
+
 // Install checks and saves a certificate for this member, which new handshakes
 // then use. An enrolled member cannot change its CA.
 func (i *Identity) Install(certDER, caDER []byte) error {

@@ -17,13 +17,9 @@ import (
 	"spate/proto/pb"
 )
 
-const (
-	// twinPatience outlasts the session of a process that died without closing
-	// it. A member still refused after that has a living twin.
-	twinPatience = 8 * time.Second
-	// renewalCheck is how often a session looks at the certificate's age.
-	renewalCheck = time.Hour
-)
+// twinPatience outlasts the session of a process that died without closing it.
+// A member still refused after that has a living twin.
+const twinPatience = 8 * time.Second
 
 var errRenewed = errors.New("certificate renewed")
 
@@ -148,7 +144,7 @@ func (u *Uplink) take(s *session) *pb.Report {
 func (u *Uplink) report(ctx context.Context, s *session, stream pb.Membership_SessionClient) error {
 	watcher := u.cfg.Inventory.Watch()
 	defer watcher.Close()
-	renewal := time.NewTicker(renewalCheck)
+	renewal := time.NewTimer(u.cfg.Identity.NextRenewalCheck(time.Now()))
 	defer renewal.Stop()
 	r := &pb.Report{Hello: &pb.Hello{Profile: u.cfg.Profile, Instance: u.instance}}
 	u.cfg.Fill(r)
@@ -174,6 +170,7 @@ func (u *Uplink) report(ctx context.Context, s *session, stream pb.Membership_Se
 			if u.Renew(ctx, s.conn) {
 				return errRenewed
 			}
+			renewal.Reset(u.cfg.Identity.NextRenewalCheck(time.Now()))
 		case <-s.wake:
 		case <-catalogChanged:
 		case <-inventoryChanged:
