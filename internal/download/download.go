@@ -140,7 +140,7 @@ func (j *Job) Run(ctx context.Context, dest string) error {
 	defer root.Close()
 
 	j.moved()
-	g, ctx := errgroup.WithContext(ctx)
+	g, working := errgroup.WithContext(ctx)
 	// Each size has its own workers, so that neither waits behind the other.
 	lane := func(workers int, small bool) {
 		var next atomic.Int64
@@ -148,7 +148,7 @@ func (j *Job) Run(ctx context.Context, dest string) error {
 			g.Go(func() error {
 				for i := next.Add(1) - 1; i < int64(len(j.files)); i = next.Add(1) - 1 {
 					if f := &j.files[i]; f.size <= smallFile == small {
-						if err := j.save(ctx, root, base, f); err != nil {
+						if err := j.save(working, root, base, f); err != nil {
 							return fmt.Errorf("%s: %w", j.Path.Join(f.rel), err)
 						}
 					}
@@ -159,7 +159,10 @@ func (j *Job) Run(ctx context.Context, dest string) error {
 	}
 	lane(smallRequests, true)
 	lane(rangeRequests, false)
-	return g.Wait()
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	return j.checkLookalikes(ctx, root)
 }
 
 // moved notes that the download is not stuck.

@@ -52,7 +52,12 @@ func openPartial(t target) (_ *partial, err error) {
 	return p, nil
 }
 
-func (p *partial) journalName() string { return p.partName() + "-log" }
+func (t target) journalName() string { return t.partName() + "-log" }
+
+func (t target) removePartial() {
+	_ = t.dir.Remove(t.journalName())
+	_ = t.dir.Remove(t.partName())
+}
 
 func (p *partial) resume() bool {
 	p.data = p.reopen(p.partName(), p.size)
@@ -110,8 +115,7 @@ func (p *partial) commit() error {
 
 func (p *partial) discard() {
 	p.close()
-	_ = p.dir.Remove(p.journalName())
-	_ = p.dir.Remove(p.partName())
+	p.removePartial()
 }
 
 // close may be called again, and with files that were never opened.

@@ -37,6 +37,9 @@ func (j *Job) save(ctx context.Context, root *os.Root, base string, f *file) (er
 	case right:
 		j.done.Add(f.size)
 		j.skipped.Add(1)
+		if f.size > smallFile { // An interrupted run may have begun another version.
+			t.removePartial()
+		}
 	default:
 		j.moved() // The time spent on the old file was no server's fault.
 		if err := j.replace(ctx, t); err != nil {

@@ -102,6 +102,39 @@ func TestPartialFileOfAnotherVersionIsReplaced(t *testing.T) {
 	}
 }
 
+func TestPartialFileOfAWithdrawnVersionIsRemoved(t *testing.T) {
+	out, files := t.TempDir(), bigFile()
+	files[""][0]++
+	old := newCluster(t, 1, files)
+	old.fetch(t, out, Options{})
+	interrupt(t, newCluster(t, 1, bigFile()), out)
+	if p := old.fetch(t, out, Options{}); p.Skipped != 1 || len(filesIn(out)) != 1 {
+		t.Errorf("%+v leaves %q", p, filesIn(out))
+	}
+}
+
+func TestNamesThatTheDiskCannotTellApartFailTheDownload(t *testing.T) {
+	// One is small and one large, and the small one is there already, so that the
+	// two are never written at once.
+	small, out := random(1), t.TempDir()
+	c := newCluster(t, 1, map[string][]byte{"dir/f": small, "DIR/f": random(smallFile + 1)})
+	check(t, os.Mkdir(filepath.Join(out, "dir"), 0o755))
+	check(t, os.WriteFile(filepath.Join(out, "dir", "f"), small, 0o644))
+	if err := os.Symlink("dir", filepath.Join(out, "DIR")); err != nil && !errors.Is(err, os.ErrExist) {
+		t.Skip("no symlinks here:", err)
+	}
+	job := c.open(t, Options{})
+	c.nodes[0].inject(func(http.ResponseWriter, *http.Request, []byte) bool {
+		for job.Progress().Skipped == 0 {
+			time.Sleep(time.Millisecond)
+		}
+		return false
+	})
+	if err := job.Run(t.Context(), out); err == nil || !strings.Contains(err.Error(), "are one file on this disk") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAnotherProcessesPartialFileIsNeverRenamed(t *testing.T) {
 	c, out := newCluster(t, 1, map[string][]byte{"": random(smallFile + 1)}), t.TempDir()
 	c.nodes[0].inject(func(http.ResponseWriter, *http.Request, []byte) bool {
