@@ -38,7 +38,7 @@ func (a *app) daemonFlags(cmd *cobra.Command, cfg *daemon.Config, ports daemon.A
 	f.Var(parsed(&cfg.HTTP, ports.HTTP, parseListen), "http", "`ADDR` of the download port")
 	f.Var(parsed(&cfg.Admin, ports.Admin, parseListenOrNone), "admin", "`ADDR` of the admin port; \"\" turns it off")
 	f.StringVar(&cfg.Advertise, "advertise", "", "`HOST[:PORT]` at which other servers reach the cluster port")
-	f.Var(repeated(&cfg.PublicURLs, verbatim), "public-url", "`URL` at which downloaders reach the download port (repeatable)")
+	f.Var(repeated(&cfg.PublicURLs, daemon.ParsePublicURL), "public-url", "`URL` at which downloaders reach the download port (repeatable)")
 	f.Var(repeated(&cfg.TrustedProxies, parseNetwork), "trusted-proxy", "believe X-Forwarded-For and -Proto from `CIDR` (repeatable)")
 	f.StringVar(&cfg.TLSCert, "tls-cert", "", "serve HTTPS with the certificate chain in `FILE`, reloaded when it changes")
 	f.StringVar(&cfg.TLSKey, "tls-key", "", "the private key's `FILE`")
@@ -63,6 +63,7 @@ func (a *app) daemonFlags(cmd *cobra.Command, cfg *daemon.Config, ports daemon.A
 		}
 		cfg.Log = slog.New(format(a.stderr, &slog.HandlerOptions{Level: level}))
 		slog.SetDefault(cfg.Log)
+		a.serving = true
 		return nil
 	}
 }

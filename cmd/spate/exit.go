@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -51,6 +52,10 @@ func failf(code exitCode, format string, args ...any) error {
 }
 
 func usagef(format string, args ...any) error { return failf(exitUsage, format, args...) }
+
+func cancelled(err error) bool {
+	return errors.Is(err, context.Canceled) || status.Code(err) == codes.Canceled
+}
 
 func codeOf(err error) exitCode {
 	if e, ok := errors.AsType[exitError](err); ok {

@@ -24,6 +24,7 @@ type app struct {
 	json  bool    // --json
 
 	started bool // the command line was accepted
+	serving bool // a signal is the command's usual end, so a failure to stop is news
 	// writeErr is the first failure to write a result, which fails the command.
 	writeErr error
 }
@@ -47,13 +48,18 @@ func (a *app) run(ctx context.Context, args []string) exitCode {
 	tightenBuiltIns(root)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
+	return a.conclude(ctx, cmd, err)
+}
+
+// conclude reports how cmd ended.
+func (a *app) conclude(ctx context.Context, cmd *cobra.Command, err error) exitCode {
 	if err == nil {
 		err = a.writeErr
 	}
 	switch {
 	case err == nil:
 		return exitOK
-	case ctx.Err() != nil:
+	case ctx.Err() != nil && (!a.serving || cancelled(err)):
 		err = failf(exitInterrupted, "interrupted")
 	case !a.started:
 		err = exitError{exitUsage, err}

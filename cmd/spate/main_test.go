@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -180,6 +181,18 @@ func TestErrorsArePlainTextWithTheirExitCode(t *testing.T) {
 	(&app{stderr: &out}).complain(err)
 	if got := out.String(); got != `spate: put: no \x1b[2Jrelease`+"\n" || codeOf(err) != exitNotFound {
 		t.Errorf("exit %d: %q", codeOf(err), got)
+	}
+}
+
+func TestADaemonThatFailsToStopSaysWhy(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for err, want := range map[error]exitCode{errors.New("no space"): exitFailed, fmt.Errorf("join: %w", ctx.Err()): exitInterrupted} {
+		var out strings.Builder
+		code := (&app{stderr: &out, started: true, serving: true}).conclude(ctx, nil, err)
+		if code != want || strings.Contains(out.String(), "no space") != (want == exitFailed) {
+			t.Errorf("%v: exit %d, %q", err, code, out.String())
+		}
 	}
 }
 
