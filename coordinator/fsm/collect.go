@@ -110,9 +110,7 @@ func (t *txn) collect(c *pb.Collect) error {
 			continue
 		}
 		expired, reclaimed := r.review(release)
-		for _, v := range reclaimed {
-			t.Delete(v)
-		}
+		t.reclaim(reclaimed...)
 		if len(expired) > 0 && t.result.Event == nil {
 			t.expire(release, expired[0])
 		}
@@ -128,28 +126,10 @@ func (t *txn) collect(c *pb.Collect) error {
 	return nil
 }
 
-// expire removes v. When v is live, the versions before it go too, as with rm.
-func (t *txn) expire(release *pb.Release, v *pb.Version) {
-	for _, other := range slices.Collect(t.Versions(name.Path(release.Name))) {
-		if other == v || release.Live == v.Number && other.LiveAt != nil && other.RemovedAt == nil {
-			t.hide(other, false)
-		}
-	}
-	t.record(&pb.Event{Kind: pb.Event_EXPIRE, Subject: release.Name, Version: v.Number})
-}
-
-// purge reclaims a release's purged versions now, but for those that a running
-// upload builds on. With whole, its abandoned uploads go too.
-func (t *txn) purge(release name.Path, whole bool) {
-	inUse := pinned(t.State)
-	for _, v := range slices.Collect(t.Versions(release)) {
-		if v.Purged && !inUse[v.Id] {
-			t.Delete(v)
-		}
-	}
-	for _, u := range slices.Collect(t.Uploads()) {
-		if whole && name.Path(u.Release) == release && u.IdleAt != nil {
-			t.finish(u)
-		}
+// reclaim deletes versions of one release.
+func (t *txn) reclaim(versions ...*pb.Version) {
+	t.bypass(versions...)
+	for _, v := range versions {
+		t.Delete(v)
 	}
 }

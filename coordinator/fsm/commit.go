@@ -2,8 +2,6 @@ package fsm
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -13,54 +11,6 @@ import (
 	"spate/internal/units"
 	"spate/proto/pb"
 )
-
-// Place finds where a put to dest goes: a release, and a path within it when
-// dest lies under a tree. Releases do not nest.
-func Place(s *catalog.State, dest name.Path) (release, path name.Path, err error) {
-	for above := range dest.Dir().Lineage() {
-		if !s.Occupied(above) {
-			continue
-		}
-		switch live := s.Live(above); {
-		case live == nil:
-			return "", "", refuse("%q is under the release %q, which has no live version to add to; promote one first", dest, above)
-		case !live.Content.Tree:
-			return "", "", refuse("%q is a file release, so nothing can go under it", above)
-		}
-		path, _ = dest.Rel(above)
-		return above, path, nil
-	}
-	return dest, "", checkNothingUnder(s, dest)
-}
-
-func checkNothingUnder(s *catalog.State, dir name.Path) error {
-	const shown = 10
-	var names []string
-	for r := range s.Releases(string(dir)+"/", "") {
-		if !s.Occupied(name.Path(r.Name)) {
-			continue
-		}
-		if len(names) == shown {
-			names = append(names, "and more")
-			break
-		}
-		names = append(names, fmt.Sprintf("%q", r.Name))
-	}
-	if len(names) > 0 {
-		return refuse("%q holds separate releases (%s), and releases do not nest: remove them, or use another name", dir, strings.Join(names, ", "))
-	}
-	return nil
-}
-
-// checkRoom refuses to occupy a release that would nest with another.
-func (t *txn) checkRoom(release name.Path) error {
-	for above := range release.Dir().Lineage() {
-		if t.Occupied(above) {
-			return refuse("%q is now under the release %q, and releases do not nest", release, above)
-		}
-	}
-	return checkNothingUnder(t.State, release)
-}
 
 func (t *txn) commit(c *pb.CommitRequest) error {
 	u, err := t.upload(c.Upload)
@@ -81,10 +31,10 @@ func (t *txn) commit(c *pb.CommitRequest) error {
 	if u.Path != "" && release.Live != u.Parent && release.WithdrawnSeq < u.Id {
 		return ErrReseal
 	}
-	v := t.newVersion(u, c)
+	v, private := t.newVersion(u, c), c.Privacy == pb.Privacy_PRIVACY_PRIVATE || t.wasPrivate(n)
 	release = amend(t, release, func(r *pb.Release) {
 		r.LastNumber = v.Number
-		r.Private = r.Private || c.Privacy == pb.Privacy_PRIVACY_PRIVATE
+		r.Private = private
 	})
 	// Privacy begins at once, but ends only at the launch: staging a public build
 	// must not show the private ones.
@@ -104,15 +54,6 @@ func (t *txn) commit(c *pb.CommitRequest) error {
 	}
 	t.record(event)
 	return nil
-}
-
-// keepClosed overrules the staged versions that would make a release public.
-func (t *txn) keepClosed(release name.Path) {
-	for _, v := range slices.Collect(t.Versions(release)) {
-		if v.Opens {
-			amend(t, v, func(v *pb.Version) { v.Opens = false })
-		}
-	}
 }
 
 func (t *txn) newVersion(u *pb.Upload, c *pb.CommitRequest) *pb.Version {

@@ -8,6 +8,7 @@ import (
 
 	"spate/internal/catalog"
 	"spate/internal/cluster"
+	"spate/internal/name"
 	"spate/proto/pb"
 )
 
@@ -38,7 +39,7 @@ func NewEpoch(s *catalog.State, survivor cluster.MemberID, now time.Time, why st
 	for _, v := range slices.Collect(t.AllVersions()) {
 		floor = max(floor, v.Number)
 		if v.Purged {
-			t.Delete(v)
+			t.reclaim(t.Version(name.Path(v.Release), cluster.Version(v.Number))) // v may have been amended since
 		}
 	}
 	amend(t, t.Cluster(), func(c *pb.Cluster) {

@@ -45,7 +45,12 @@ func (t Target) KnownAt() cluster.Seq {
 
 // Visible reports whether v exists and is neither removed nor expired.
 func Visible(v *pb.Version, now time.Time) bool {
-	return v != nil && v.RemovedAt == nil && (v.ExpiresAt == nil || now.Before(v.ExpiresAt.AsTime()))
+	return v != nil && v.RemovedAt == nil && !Expired(v, now)
+}
+
+// Expired reports whether v has an expiry that has come.
+func Expired(v *pb.Version, now time.Time) bool {
+	return v.ExpiresAt != nil && !now.Before(v.ExpiresAt.AsTime())
 }
 
 // Staged reports whether v waits to go live for the first time.
