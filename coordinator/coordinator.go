@@ -83,7 +83,11 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	defer func() { err = errors.Join(err, closeRaft()) }()
 	defer context.AfterFunc(ctx, func() { _ = closeRaft() })()
 	defer c.mountAdmin()()
-	return d.Run(ctx, c.started, c.serveAPI, c.keepTally,
+	serveFTP, err := c.openIngest(cfg)
+	if err != nil {
+		return err
+	}
+	return d.Run(ctx, c.started, c.serveAPI, c.keepTally, serveFTP,
 		daemon.Endless(func(ctx context.Context) { c.raft.Lead(ctx, c.lead) }),
 		daemon.Endless(c.repairer.run), daemon.Endless(c.library.run), daemon.Endless(c.keepCertificate))
 }

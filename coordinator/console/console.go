@@ -96,19 +96,12 @@ func (c *Console) answer(w http.ResponseWriter, r *http.Request, do call) ([]byt
 	return response, err
 }
 
-// tokenOf drops the addresses in the request's token: whoever can reach the
-// admin port writes them, and must not choose what this server dials.
 func (c *Console) tokenOf(r *http.Request) (token.Token, error) {
 	encoded, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 	if !ok {
 		return token.Token{}, errors.New("no token was given")
 	}
-	t, err := token.Parse(encoded)
-	if err == nil && t.CA != c.ca {
-		err = errors.New("this token is for another cluster")
-	}
-	t.Addresses = []string{c.address}
-	return t, err
+	return token.ParseRelayed(encoded, c.address, c.ca)
 }
 
 func httpStatus(code codes.Code) int {
