@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -121,6 +122,9 @@ func (n *Node) HandOver(voters []cluster.MemberID) {
 	err := n.await(ctx, func() raft.Future {
 		return n.raft.LeadershipTransferToServer(raft.ServerID(heir), raft.ServerAddress(heir))
 	})
+	if errors.Is(err, ErrNotLeader) { // another caller's hand-over came first
+		err = nil
+	}
 	for err == nil {
 		if leader, ok := n.Leader(); ok && leader != n.id {
 			return

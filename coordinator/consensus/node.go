@@ -84,7 +84,7 @@ func (n *Node) start(cfg Config, conf *raft.Config) (err error) {
 		err = n.storage.found(n.id)
 	}
 	if err == nil {
-		stable := patientStore{n.storage.db, n.running, cfg.Log}
+		stable := patientStore{n.storage.db, n.storage.db, n.running, cfg.Log}
 		n.raft, err = raft.NewRaft(conf, n.fsm, n.storage.log, stable, n.storage.snapshots, n.transport)
 	}
 	if err != nil {

@@ -3,10 +3,11 @@ package consensus
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"syscall"
 
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"github.com/hashicorp/raft"
 
 	"spate/internal/wire"
 )
@@ -17,21 +18,22 @@ const termKey = "CurrentTerm"
 // panic. To its peers the member is then one with a slow disk, and it goes on
 // serving downloads.
 type patientStore struct {
-	*raftboltdb.BoltStore
+	raft.StableStore
+	io.Closer
 	running context.Context
 	log     *slog.Logger
 }
 
 func (s patientStore) SetUint64(key []byte, value uint64) error {
 	if string(key) != termKey {
-		return s.BoltStore.SetUint64(key, value)
+		return s.StableStore.SetUint64(key, value)
 	}
 	// Raft saves the term that it has just read at every start.
 	if saved, err := s.GetUint64(key); err == nil && saved == value {
 		return nil
 	}
 	for attempt := 0; s.running.Err() == nil; attempt++ {
-		err := s.BoltStore.SetUint64(key, value)
+		err := s.StableStore.SetUint64(key, value)
 		if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
 			return err
 		}

@@ -128,18 +128,19 @@ func (f *Fleet) WarmingUp() bool {
 }
 
 // Confirm waits until every connected member has applied the catalog up to seq,
-// and returns the names of the members that have not.
+// and returns the names of the members that have not. One that is stuck, such as
+// a coordinator whose disk is full, is waited for only once.
 func (f *Fleet) Confirm(ctx context.Context, seq cluster.Seq) (unconfirmed []string) {
-	ctx, cancel := context.WithTimeout(ctx, silenceLimit+time.Second)
+	wait, cancel := context.WithTimeout(ctx, silenceLimit+time.Second)
 	defer cancel()
-	f.Await(ctx, func() bool {
+	inTime := f.Await(wait, func() bool {
 		if f.WarmingUp() {
 			return false
 		}
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		for _, s := range f.sessions {
-			if s.seq < seq {
+			if s.seq < seq && s.seq >= s.overdue {
 				return false
 			}
 		}
@@ -148,8 +149,12 @@ func (f *Fleet) Confirm(ctx context.Context, seq cluster.Seq) (unconfirmed []str
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for m := range f.catalog.State().Members() {
-		if s := f.sessions[cluster.MemberID(m.Id)]; s == nil || s.seq < seq {
+		s := f.sessions[cluster.MemberID(m.Id)]
+		if s == nil || s.seq < seq {
 			unconfirmed = append(unconfirmed, m.Profile.Name)
+		}
+		if s != nil && !inTime && ctx.Err() == nil {
+			s.overdue = max(s.overdue, seq)
 		}
 	}
 	slices.Sort(unconfirmed)

@@ -52,6 +52,7 @@ type session struct {
 	load       *pb.Load
 	received   int64 // grows with every report of a transfer that has bytes
 	portDown   bool
+	overdue    cluster.Seq // a change that it did not confirm in time
 	orders     []*pb.Order
 }
 

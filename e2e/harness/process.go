@@ -32,7 +32,7 @@ type Process struct {
 func Spawn(cmd *exec.Cmd) (*Process, error) {
 	p := &Process{cmd: cmd, done: make(chan struct{})}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	cmd.WaitDelay = time.Second
+	cmd.WaitDelay = 10 * time.Second // for its pipes to drain, on a loaded machine
 	started := make(chan error)
 	go func() {
 		// Pdeathsig fires when the parent thread ends, so keep that thread.

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -41,6 +40,7 @@ type Replica struct {
 	raftIndex uint64
 	recent    []*pb.Change // consecutive, and ending at the current state
 	unsaved   map[key]struct{}
+	failing   bool // the last save failed
 	observers []Observer
 	draft     *draft // nil unless it is being rebuilt
 }
@@ -146,9 +146,7 @@ func (r *Replica) advance(next *State, change *pb.Change, raftIndex uint64) {
 	}
 	r.raftIndex = raftIndex
 	if urgent {
-		if err := r.flush(next); err != nil {
-			r.log.Error("cannot save the catalog; trying again at its next change", "err", err)
-		}
+		r.flush(next)
 	}
 	if slices.ContainsFunc(keys, func(k key) bool { return k.table == tableSetting }) {
 		settings := next.Settings()
@@ -164,14 +162,17 @@ func (r *Replica) advance(next *State, change *pb.Change, raftIndex uint64) {
 	}
 }
 
-func (r *Replica) flush(s *State) error {
+// flush may fail: raft or the feed brings again whatever was not saved.
+func (r *Replica) flush(s *State) {
 	// bbolt is fast at many inserts only when they come in order.
 	keys := slices.SortedFunc(maps.Keys(r.unsaved), key.compare)
 	err := r.db.Update(func(tx boltfile.Tx) error { return save(tx, s, r.raftIndex, keys) })
 	if err == nil {
 		r.unsaved = map[key]struct{}{}
+	} else if !r.failing {
+		r.log.Error("cannot save the catalog; trying again at each change", "err", err)
 	}
-	return err
+	r.failing = err != nil
 }
 
 // Since returns the catalog and the changes that led to it from seq. It
@@ -190,5 +191,6 @@ func (r *Replica) Since(seq cluster.Seq) (*State, []*pb.Change, bool) {
 func (r *Replica) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return errors.Join(r.flush(r.State()), r.db.Close())
+	r.flush(r.State())
+	return r.db.Close()
 }
