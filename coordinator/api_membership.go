@@ -102,7 +102,7 @@ func (a membershipAPI) Follow(at *pb.Cursor, stream pb.Membership_FollowServer) 
 			return err
 		}
 		s, changes, known := a.Catalog.Since(cluster.Seq(at.Seq))
-		if known && at.Epoch == s.Cursor().Epoch {
+		if known && s.Descends(at) {
 			err = sendChanges(stream, changes)
 		} else {
 			err = sendCatalog(stream, s)

@@ -106,6 +106,7 @@ func (t *txn) record(e *pb.Event) {
 		t.Put(outcome(e))
 	}
 	c := proto.CloneOf(t.Cluster())
+	c.Landmark = &pb.Landmark{Seq: e.Seq, Time: e.Time}
 	if c.Events < keptEvents {
 		c.Events++
 	} else {

@@ -5,6 +5,7 @@ package recovery
 import (
 	"bytes"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -214,20 +215,30 @@ func TestRecoverCarriesOnFromOneSurvivor(t *testing.T) {
 	o.serves("game", lost)
 }
 
+// image copies a daemon's directory, as a snapshot of its disk would. rollBack
+// restarts the daemon on that copy.
+func (o operator) image(d *harness.Daemon) (rollBack func()) {
+	o.t.Helper()
+	o.stop(d)
+	image := d.Dir + ".image"
+	o.check(os.CopyFS(image, os.DirFS(d.Dir)))
+	o.start(d)
+	return func() {
+		o.wipe(d)
+		o.check(os.Rename(image, d.Dir))
+		o.start(d)
+	}
+}
+
 func TestCoordinatorRolledBackByADiskSnapshotTakesNoChanges(t *testing.T) {
 	o := operate(t, harness.Grid(1, 1, 1))
 	coordinator, node := o.Coordinators()[0], o.Nodes()[0]
 	o.put("game", []byte("first"))
-	o.stop(coordinator)
-	image := filepath.Join(t.TempDir(), "image")
-	o.check(os.CopyFS(image, os.DirFS(coordinator.Dir)))
-	o.start(coordinator)
+	rollBack := o.image(coordinator)
 	lost := random("lost", kib)
 	lostNumber := o.put("game", lost)
 
-	o.wipe(coordinator)
-	o.check(os.Rename(image, coordinator.Dir))
-	o.start(coordinator)
+	rollBack()
 	o.settle()
 	o.refuses("spate recover", "put", o.file([]byte("fork")), "game")
 	o.check(delivers(node, node.URL("game"), lost))
@@ -240,4 +251,20 @@ func TestCoordinatorRolledBackByADiskSnapshotTakesNoChanges(t *testing.T) {
 		t.Errorf("version %d follows the lost version %d", number, lostNumber)
 	}
 	o.serves("game", []byte("next"))
+}
+
+func TestNodeThatMissedARollbackOfTheCoordinatorConverges(t *testing.T) {
+	o := operate(t, harness.Grid(1, 1, 1))
+	coordinator, node := o.Coordinators()[0], o.Nodes()[0]
+	rollBack := o.image(coordinator)
+	o.put("lost", []byte("lost"))
+	o.stop(node)
+	rollBack()
+	for _, name := range []string{"first", "second"} {
+		o.put(name, []byte(name))
+	}
+
+	o.start(node)
+	o.eventually(func() error { return delivers(node, node.URL("first"), []byte("first")) })
+	o.check(answers(node.URL("lost"), http.StatusNotFound))
 }

@@ -41,7 +41,17 @@ func (s *State) Seq() cluster.Seq { return s.seq }
 
 // Cursor is the place of s in the catalog's history.
 func (s *State) Cursor() *pb.Cursor {
-	return &pb.Cursor{Epoch: s.Cluster().GetEpoch(), Seq: uint64(s.seq)}
+	return &pb.Cursor{Epoch: s.Cluster().GetEpoch(), Seq: uint64(s.seq), Landmark: s.Cluster().GetLandmark()}
+}
+
+// Descends reports whether s is known to have come from the catalog at an
+// earlier cursor. It needs the events, which only coordinators have.
+func (s *State) Descends(from *pb.Cursor) bool {
+	if from.Epoch != s.Cluster().GetEpoch() {
+		return false
+	}
+	mark := from.Landmark
+	return mark == nil || proto.Equal(mark.Time, s.get(key{table: tableEvent, number: mark.Seq}).GetEvent().GetTime())
 }
 
 // Apply returns the state after c.

@@ -121,7 +121,7 @@ func (x Event_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Event_Kind.Descriptor instead.
 func (Event_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{19, 0}
+	return file_catalog_proto_rawDescGZIP(), []int{20, 0}
 }
 
 type Record struct {
@@ -387,6 +387,7 @@ type Cursor struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Seq           uint64                 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	Landmark      *Landmark              `protobuf:"bytes,3,opt,name=landmark,proto3" json:"landmark,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +436,67 @@ func (x *Cursor) GetSeq() uint64 {
 	return 0
 }
 
+func (x *Cursor) GetLandmark() *Landmark {
+	if x != nil {
+		return x.Landmark
+	}
+	return nil
+}
+
+// Landmark is a catalog's latest event. It tells apart two histories of one
+// epoch, which arise when a coordinator is started from an old disk image.
+type Landmark struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Seq           uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Landmark) Reset() {
+	*x = Landmark{}
+	mi := &file_catalog_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Landmark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Landmark) ProtoMessage() {}
+
+func (x *Landmark) ProtoReflect() protoreflect.Message {
+	mi := &file_catalog_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Landmark.ProtoReflect.Descriptor instead.
+func (*Landmark) Descriptor() ([]byte, []int) {
+	return file_catalog_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Landmark) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Landmark) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // Change takes the catalog from seq - 1 to seq.
 type Change struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -447,7 +509,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_catalog_proto_msgTypes[2]
+	mi := &file_catalog_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -459,7 +521,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[2]
+	mi := &file_catalog_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -472,7 +534,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{2}
+	return file_catalog_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Change) GetSeq() uint64 {
@@ -510,7 +572,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_catalog_proto_msgTypes[3]
+	mi := &file_catalog_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +584,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[3]
+	mi := &file_catalog_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +597,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{3}
+	return file_catalog_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Page) GetFormat() uint32 {
@@ -582,13 +644,14 @@ type Cluster struct {
 	HadNode       bool                   `protobuf:"varint,5,opt,name=had_node,json=hadNode,proto3" json:"had_node,omitempty"`
 	Events        uint32                 `protobuf:"varint,6,opt,name=events,proto3" json:"events,omitempty"`                                 // how many events are kept
 	ForgottenSeq  uint64                 `protobuf:"varint,7,opt,name=forgotten_seq,json=forgottenSeq,proto3" json:"forgotten_seq,omitempty"` // events up to here are no longer kept
+	Landmark      *Landmark              `protobuf:"bytes,8,opt,name=landmark,proto3" json:"landmark,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_catalog_proto_msgTypes[4]
+	mi := &file_catalog_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +663,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[4]
+	mi := &file_catalog_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +676,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{4}
+	return file_catalog_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Cluster) GetEpoch() uint64 {
@@ -665,6 +728,13 @@ func (x *Cluster) GetForgottenSeq() uint64 {
 	return 0
 }
 
+func (x *Cluster) GetLandmark() *Landmark {
+	if x != nil {
+		return x.Landmark
+	}
+	return nil
+}
+
 type Authority struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ca            []byte                 `protobuf:"bytes,1,opt,name=ca,proto3" json:"ca,omitempty"` // certificate and key
@@ -674,7 +744,7 @@ type Authority struct {
 
 func (x *Authority) Reset() {
 	*x = Authority{}
-	mi := &file_catalog_proto_msgTypes[5]
+	mi := &file_catalog_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +756,7 @@ func (x *Authority) String() string {
 func (*Authority) ProtoMessage() {}
 
 func (x *Authority) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[5]
+	mi := &file_catalog_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +769,7 @@ func (x *Authority) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Authority.ProtoReflect.Descriptor instead.
 func (*Authority) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{5}
+	return file_catalog_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Authority) GetCa() []byte {
@@ -724,7 +794,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_catalog_proto_msgTypes[6]
+	mi := &file_catalog_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +806,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[6]
+	mi := &file_catalog_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +819,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{6}
+	return file_catalog_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Member) GetId() string {
@@ -820,7 +890,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_catalog_proto_msgTypes[7]
+	mi := &file_catalog_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +902,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[7]
+	mi := &file_catalog_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +915,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{7}
+	return file_catalog_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Profile) GetName() string {
@@ -933,7 +1003,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_catalog_proto_msgTypes[8]
+	mi := &file_catalog_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1015,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[8]
+	mi := &file_catalog_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1028,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{8}
+	return file_catalog_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Token) GetId() string {
@@ -1020,7 +1090,7 @@ type Setting struct {
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_catalog_proto_msgTypes[9]
+	mi := &file_catalog_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1102,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[9]
+	mi := &file_catalog_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1115,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{9}
+	return file_catalog_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Setting) GetKey() string {
@@ -1073,7 +1143,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_catalog_proto_msgTypes[10]
+	mi := &file_catalog_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1155,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[10]
+	mi := &file_catalog_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1168,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{10}
+	return file_catalog_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Route) GetFrom() string {
@@ -1131,7 +1201,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_catalog_proto_msgTypes[11]
+	mi := &file_catalog_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1143,7 +1213,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[11]
+	mi := &file_catalog_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1156,7 +1226,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{11}
+	return file_catalog_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Release) GetName() string {
@@ -1221,7 +1291,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_catalog_proto_msgTypes[12]
+	mi := &file_catalog_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1303,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[12]
+	mi := &file_catalog_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1316,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{12}
+	return file_catalog_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Schedule) GetVersion() uint64 {
@@ -1299,7 +1369,7 @@ type Version struct {
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_catalog_proto_msgTypes[13]
+	mi := &file_catalog_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1381,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[13]
+	mi := &file_catalog_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1394,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{13}
+	return file_catalog_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Version) GetRelease() string {
@@ -1440,7 +1510,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_catalog_proto_msgTypes[14]
+	mi := &file_catalog_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1452,7 +1522,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[14]
+	mi := &file_catalog_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1465,7 +1535,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{14}
+	return file_catalog_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Content) GetInline() []byte {
@@ -1533,7 +1603,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_catalog_proto_msgTypes[15]
+	mi := &file_catalog_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +1615,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[15]
+	mi := &file_catalog_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +1628,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{15}
+	return file_catalog_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Upload) GetId() uint64 {
@@ -1664,7 +1734,7 @@ type Base struct {
 
 func (x *Base) Reset() {
 	*x = Base{}
-	mi := &file_catalog_proto_msgTypes[16]
+	mi := &file_catalog_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1746,7 @@ func (x *Base) String() string {
 func (*Base) ProtoMessage() {}
 
 func (x *Base) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[16]
+	mi := &file_catalog_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1759,7 @@ func (x *Base) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Base.ProtoReflect.Descriptor instead.
 func (*Base) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{16}
+	return file_catalog_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Base) GetId() uint64 {
@@ -1723,7 +1793,7 @@ type UploadChunk struct {
 
 func (x *UploadChunk) Reset() {
 	*x = UploadChunk{}
-	mi := &file_catalog_proto_msgTypes[17]
+	mi := &file_catalog_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1805,7 @@ func (x *UploadChunk) String() string {
 func (*UploadChunk) ProtoMessage() {}
 
 func (x *UploadChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[17]
+	mi := &file_catalog_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1818,7 @@ func (x *UploadChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadChunk.ProtoReflect.Descriptor instead.
 func (*UploadChunk) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{17}
+	return file_catalog_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *UploadChunk) GetUpload() uint64 {
@@ -1779,7 +1849,7 @@ type IPSource struct {
 
 func (x *IPSource) Reset() {
 	*x = IPSource{}
-	mi := &file_catalog_proto_msgTypes[18]
+	mi := &file_catalog_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1791,7 +1861,7 @@ func (x *IPSource) String() string {
 func (*IPSource) ProtoMessage() {}
 
 func (x *IPSource) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[18]
+	mi := &file_catalog_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1804,7 +1874,7 @@ func (x *IPSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IPSource.ProtoReflect.Descriptor instead.
 func (*IPSource) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{18}
+	return file_catalog_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *IPSource) GetName() string {
@@ -1859,7 +1929,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_catalog_proto_msgTypes[19]
+	mi := &file_catalog_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +1941,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_catalog_proto_msgTypes[19]
+	mi := &file_catalog_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +1954,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_catalog_proto_rawDescGZIP(), []int{19}
+	return file_catalog_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Event) GetSeq() uint64 {
@@ -1963,10 +2033,14 @@ const file_catalog_proto_rawDesc = "" +
 	"\tip_source\x18\v \x01(\v2\x0f.spate.IPSourceH\x00R\bipSource\x12$\n" +
 	"\x05event\x18\f \x01(\v2\f.spate.EventH\x00R\x05event\x12(\n" +
 	"\aoutcome\x18\r \x01(\v2\f.spate.EventH\x00R\aoutcomeB\x06\n" +
-	"\x04kind\"0\n" +
+	"\x04kind\"]\n" +
 	"\x06Cursor\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x10\n" +
-	"\x03seq\x18\x02 \x01(\x04R\x03seq\"b\n" +
+	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12+\n" +
+	"\blandmark\x18\x03 \x01(\v2\x0f.spate.LandmarkR\blandmark\"L\n" +
+	"\bLandmark\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"b\n" +
 	"\x06Change\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x1f\n" +
 	"\x03put\x18\x02 \x03(\v2\r.spate.RecordR\x03put\x12%\n" +
@@ -1977,7 +2051,7 @@ const file_catalog_proto_rawDesc = "" +
 	"\n" +
 	"raft_index\x18\x03 \x01(\x04R\traftIndex\x12'\n" +
 	"\arecords\x18\x04 \x03(\v2\r.spate.RecordR\arecords\x12\x12\n" +
-	"\x04last\x18\x05 \x01(\bR\x04last\"\xf2\x01\n" +
+	"\x04last\x18\x05 \x01(\bR\x04last\"\x9f\x02\n" +
 	"\aCluster\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x129\n" +
 	"\n" +
@@ -1986,7 +2060,8 @@ const file_catalog_proto_rawDesc = "" +
 	"\rversion_floor\x18\x04 \x01(\x04R\fversionFloor\x12\x19\n" +
 	"\bhad_node\x18\x05 \x01(\bR\ahadNode\x12\x16\n" +
 	"\x06events\x18\x06 \x01(\rR\x06events\x12#\n" +
-	"\rforgotten_seq\x18\a \x01(\x04R\fforgottenSeq\"\x1b\n" +
+	"\rforgotten_seq\x18\a \x01(\x04R\fforgottenSeq\x12+\n" +
+	"\blandmark\x18\b \x01(\v2\x0f.spate.LandmarkR\blandmark\"\x1b\n" +
 	"\tAuthority\x12\x0e\n" +
 	"\x02ca\x18\x01 \x01(\fR\x02ca\"\xc5\x01\n" +
 	"\x06Member\x12\x0e\n" +
@@ -2150,72 +2225,76 @@ func file_catalog_proto_rawDescGZIP() []byte {
 }
 
 var file_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_catalog_proto_goTypes = []any{
 	(Event_Kind)(0),               // 0: spate.Event.Kind
 	(*Record)(nil),                // 1: spate.Record
 	(*Cursor)(nil),                // 2: spate.Cursor
-	(*Change)(nil),                // 3: spate.Change
-	(*Page)(nil),                  // 4: spate.Page
-	(*Cluster)(nil),               // 5: spate.Cluster
-	(*Authority)(nil),             // 6: spate.Authority
-	(*Member)(nil),                // 7: spate.Member
-	(*Profile)(nil),               // 8: spate.Profile
-	(*Token)(nil),                 // 9: spate.Token
-	(*Setting)(nil),               // 10: spate.Setting
-	(*Route)(nil),                 // 11: spate.Route
-	(*Release)(nil),               // 12: spate.Release
-	(*Schedule)(nil),              // 13: spate.Schedule
-	(*Version)(nil),               // 14: spate.Version
-	(*Content)(nil),               // 15: spate.Content
-	(*Upload)(nil),                // 16: spate.Upload
-	(*Base)(nil),                  // 17: spate.Base
-	(*UploadChunk)(nil),           // 18: spate.UploadChunk
-	(*IPSource)(nil),              // 19: spate.IPSource
-	(*Event)(nil),                 // 20: spate.Event
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*Landmark)(nil),              // 3: spate.Landmark
+	(*Change)(nil),                // 4: spate.Change
+	(*Page)(nil),                  // 5: spate.Page
+	(*Cluster)(nil),               // 6: spate.Cluster
+	(*Authority)(nil),             // 7: spate.Authority
+	(*Member)(nil),                // 8: spate.Member
+	(*Profile)(nil),               // 9: spate.Profile
+	(*Token)(nil),                 // 10: spate.Token
+	(*Setting)(nil),               // 11: spate.Setting
+	(*Route)(nil),                 // 12: spate.Route
+	(*Release)(nil),               // 13: spate.Release
+	(*Schedule)(nil),              // 14: spate.Schedule
+	(*Version)(nil),               // 15: spate.Version
+	(*Content)(nil),               // 16: spate.Content
+	(*Upload)(nil),                // 17: spate.Upload
+	(*Base)(nil),                  // 18: spate.Base
+	(*UploadChunk)(nil),           // 19: spate.UploadChunk
+	(*IPSource)(nil),              // 20: spate.IPSource
+	(*Event)(nil),                 // 21: spate.Event
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
 }
 var file_catalog_proto_depIdxs = []int32{
-	5,  // 0: spate.Record.cluster:type_name -> spate.Cluster
-	6,  // 1: spate.Record.authority:type_name -> spate.Authority
-	7,  // 2: spate.Record.member:type_name -> spate.Member
-	9,  // 3: spate.Record.token:type_name -> spate.Token
-	10, // 4: spate.Record.setting:type_name -> spate.Setting
-	11, // 5: spate.Record.route:type_name -> spate.Route
-	12, // 6: spate.Record.release:type_name -> spate.Release
-	14, // 7: spate.Record.version:type_name -> spate.Version
-	16, // 8: spate.Record.upload:type_name -> spate.Upload
-	18, // 9: spate.Record.upload_chunk:type_name -> spate.UploadChunk
-	19, // 10: spate.Record.ip_source:type_name -> spate.IPSource
-	20, // 11: spate.Record.event:type_name -> spate.Event
-	20, // 12: spate.Record.outcome:type_name -> spate.Event
-	1,  // 13: spate.Change.put:type_name -> spate.Record
-	1,  // 14: spate.Change.delete:type_name -> spate.Record
-	1,  // 15: spate.Page.records:type_name -> spate.Record
-	21, // 16: spate.Cluster.founded_at:type_name -> google.protobuf.Timestamp
-	8,  // 17: spate.Member.profile:type_name -> spate.Profile
-	21, // 18: spate.Token.created_at:type_name -> google.protobuf.Timestamp
-	21, // 19: spate.Token.expires_at:type_name -> google.protobuf.Timestamp
-	13, // 20: spate.Release.schedule:type_name -> spate.Schedule
-	21, // 21: spate.Schedule.at:type_name -> google.protobuf.Timestamp
-	15, // 22: spate.Version.content:type_name -> spate.Content
-	21, // 23: spate.Version.created_at:type_name -> google.protobuf.Timestamp
-	21, // 24: spate.Version.live_at:type_name -> google.protobuf.Timestamp
-	21, // 25: spate.Version.retired_at:type_name -> google.protobuf.Timestamp
-	21, // 26: spate.Version.removed_at:type_name -> google.protobuf.Timestamp
-	21, // 27: spate.Version.expires_at:type_name -> google.protobuf.Timestamp
-	17, // 28: spate.Upload.bases:type_name -> spate.Base
-	21, // 29: spate.Upload.began_at:type_name -> google.protobuf.Timestamp
-	21, // 30: spate.Upload.idle_at:type_name -> google.protobuf.Timestamp
-	15, // 31: spate.Upload.content:type_name -> spate.Content
-	21, // 32: spate.IPSource.imported_at:type_name -> google.protobuf.Timestamp
-	21, // 33: spate.Event.time:type_name -> google.protobuf.Timestamp
-	0,  // 34: spate.Event.kind:type_name -> spate.Event.Kind
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	6,  // 0: spate.Record.cluster:type_name -> spate.Cluster
+	7,  // 1: spate.Record.authority:type_name -> spate.Authority
+	8,  // 2: spate.Record.member:type_name -> spate.Member
+	10, // 3: spate.Record.token:type_name -> spate.Token
+	11, // 4: spate.Record.setting:type_name -> spate.Setting
+	12, // 5: spate.Record.route:type_name -> spate.Route
+	13, // 6: spate.Record.release:type_name -> spate.Release
+	15, // 7: spate.Record.version:type_name -> spate.Version
+	17, // 8: spate.Record.upload:type_name -> spate.Upload
+	19, // 9: spate.Record.upload_chunk:type_name -> spate.UploadChunk
+	20, // 10: spate.Record.ip_source:type_name -> spate.IPSource
+	21, // 11: spate.Record.event:type_name -> spate.Event
+	21, // 12: spate.Record.outcome:type_name -> spate.Event
+	3,  // 13: spate.Cursor.landmark:type_name -> spate.Landmark
+	22, // 14: spate.Landmark.time:type_name -> google.protobuf.Timestamp
+	1,  // 15: spate.Change.put:type_name -> spate.Record
+	1,  // 16: spate.Change.delete:type_name -> spate.Record
+	1,  // 17: spate.Page.records:type_name -> spate.Record
+	22, // 18: spate.Cluster.founded_at:type_name -> google.protobuf.Timestamp
+	3,  // 19: spate.Cluster.landmark:type_name -> spate.Landmark
+	9,  // 20: spate.Member.profile:type_name -> spate.Profile
+	22, // 21: spate.Token.created_at:type_name -> google.protobuf.Timestamp
+	22, // 22: spate.Token.expires_at:type_name -> google.protobuf.Timestamp
+	14, // 23: spate.Release.schedule:type_name -> spate.Schedule
+	22, // 24: spate.Schedule.at:type_name -> google.protobuf.Timestamp
+	16, // 25: spate.Version.content:type_name -> spate.Content
+	22, // 26: spate.Version.created_at:type_name -> google.protobuf.Timestamp
+	22, // 27: spate.Version.live_at:type_name -> google.protobuf.Timestamp
+	22, // 28: spate.Version.retired_at:type_name -> google.protobuf.Timestamp
+	22, // 29: spate.Version.removed_at:type_name -> google.protobuf.Timestamp
+	22, // 30: spate.Version.expires_at:type_name -> google.protobuf.Timestamp
+	18, // 31: spate.Upload.bases:type_name -> spate.Base
+	22, // 32: spate.Upload.began_at:type_name -> google.protobuf.Timestamp
+	22, // 33: spate.Upload.idle_at:type_name -> google.protobuf.Timestamp
+	16, // 34: spate.Upload.content:type_name -> spate.Content
+	22, // 35: spate.IPSource.imported_at:type_name -> google.protobuf.Timestamp
+	22, // 36: spate.Event.time:type_name -> google.protobuf.Timestamp
+	0,  // 37: spate.Event.kind:type_name -> spate.Event.Kind
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_catalog_proto_init() }
@@ -2244,7 +2323,7 @@ func file_catalog_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_catalog_proto_rawDesc), len(file_catalog_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
