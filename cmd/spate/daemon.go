@@ -72,8 +72,6 @@ func missing(flag string) error {
 	return usagef("--%s is required, as a flag, as %s or in the config file", flag, variableOf(flag))
 }
 
-func verbatim(s string) (string, error) { return s, nil }
-
 func parseListen(s string) (string, error) {
 	_, port, err := net.SplitHostPort(s)
 	if _, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil {

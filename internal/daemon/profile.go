@@ -41,12 +41,21 @@ func CheckProfile(p *pb.Profile) error {
 		errs = append(errs, errors.New("the member has no public URL"))
 	}
 	for _, raw := range p.PublicUrls {
-		u, err := url.Parse(raw)
-		if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(raw, "?# <>\"") {
-			errs = append(errs, fmt.Errorf("--public-url %q is not of the form http://HOST[:PORT] or https://HOST[:PORT]", raw))
-		}
+		_, err := ParsePublicURL(raw)
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
+}
+
+// ParsePublicURL accepts the URL of a download port. It can have no path,
+// because clients read all of a path as a release's name.
+func ParsePublicURL(raw string) (string, error) {
+	base := strings.TrimRight(raw, "/")
+	u, err := url.Parse(base)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.Path != "" || strings.ContainsAny(raw, "?# <>\"") {
+		return "", fmt.Errorf("%q is not of the form http://HOST[:PORT] or https://HOST[:PORT]", raw)
+	}
+	return base, nil
 }
 
 // describe fills in the part of the profile that comes from flags and ports.
@@ -67,9 +76,7 @@ func (d *Daemon) describe(p *pb.Profile) error {
 	if download.Addr().IsUnspecified() {
 		p.HttpAddress = net.JoinHostPort(host, strconv.Itoa(int(download.Port())))
 	}
-	for _, u := range d.PublicURLs {
-		p.PublicUrls = append(p.PublicUrls, strings.TrimRight(u, "/"))
-	}
+	p.PublicUrls = d.PublicURLs
 	if len(p.PublicUrls) == 0 {
 		p.PublicUrls = []string{d.defaultURL(p.HttpAddress)}
 	}
