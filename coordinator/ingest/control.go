@@ -23,12 +23,11 @@ type command struct {
 	err            error
 }
 
-// reply is an answer to a command. The lines of text after the first are sent
-// indented, between an opening and a closing line.
+// reply is an answer to a command.
 type reply struct {
 	code int
 	text string
-	more []string
+	more []string // sent indented, between the text and a closing line
 }
 
 func say(code int, format string, args ...any) reply {
@@ -43,7 +42,15 @@ func sayOr(err error, code int, format string, args ...any) reply {
 	return say(code, format, args...)
 }
 
+// replyError is a failure for which FTP has a code of its own.
+type replyError struct{ reply }
+
+func (e replyError) Error() string { return e.text }
+
 func failure(err error) reply {
+	if e, ok := errors.AsType[replyError](err); ok {
+		return e.reply
+	}
 	_, code := refusal(err)
 	return reply{code: code, text: reason(err)}
 }

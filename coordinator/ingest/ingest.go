@@ -98,7 +98,8 @@ func refusal(err error) (httpStatus, ftpCode int) {
 		return http.StatusInsufficientStorage, 552
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
 		return http.StatusServiceUnavailable, 451
-	case codes.Unknown: // what Put finds wrong with its source
+	}
+	if _, fromCluster := status.FromError(err); !fromCluster { // Put found fault with the file.
 		return http.StatusUnprocessableEntity, 550
 	}
 	return http.StatusInternalServerError, 451

@@ -13,7 +13,7 @@ import (
 
 const maxLoginFailures = 3
 
-// auth answers in the clear, and leaves the handshake to the next read.
+// auth leaves the handshake until its reply has been sent.
 func (s *session) auth(_ context.Context, mechanism string) reply {
 	switch {
 	case !slices.Contains([]string{"TLS", "TLS-C", "SSL"}, strings.ToUpper(mechanism)):
@@ -29,8 +29,12 @@ const codeStartTLS = 234
 
 // startTLS drops whatever the client sent in the clear after AUTH, which anyone
 // on the way could have added.
-func (s *session) startTLS() {
-	s.control, s.secure = newControl(tls.Server(s.control.conn, s.server.tls)), true
+func (s *session) startTLS(ctx context.Context) error {
+	ctx, cancel := context.WithDeadline(ctx, s.loginBy)
+	defer cancel()
+	conn := tls.Server(s.control.conn, s.server.tls)
+	s.control, s.secure = newControl(conn), true
+	return conn.HandshakeContext(ctx)
 }
 
 func (s *session) pbsz(_ context.Context, size string) reply {

@@ -96,7 +96,7 @@ func acceptFrom(ctx context.Context, l net.Listener, host netip.Addr) (net.Conn,
 	for {
 		conn, err := l.Accept()
 		if err != nil {
-			return nil, fmt.Errorf("%s did not connect to the data port", host)
+			return nil, replyError{say(425, "%s did not connect to the data port", host)}
 		}
 		if hostOf(conn.RemoteAddr()) == host {
 			return conn, nil
@@ -109,7 +109,7 @@ func handshake(ctx context.Context, raw net.Conn, config *tls.Config) (net.Conn,
 	conn := tls.Server(unended{raw}, config)
 	if err := conn.HandshakeContext(ctx); err != nil {
 		raw.Close()
-		return nil, fmt.Errorf("no TLS on the data connection: %w", err)
+		return nil, replyError{say(522, "no TLS on the data connection: %v", err)}
 	}
 	return conn, nil
 }

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,6 +52,9 @@ func (u *user) publish(ctx context.Context, o client.PutOptions, size int64, ope
 		err = context.Cause(ctx)
 	}
 	in.close()
+	if errors.Is(err, context.Canceled) { // net/http ends the context before a failed Read returns.
+		err = brokeOff(cmp.Or(in.stalled, errors.New("the connection was closed")))
+	}
 	if err != nil {
 		u.log.Info("upload failed", "name", o.Name, "err", reason(err))
 		return nil, err
@@ -69,6 +73,7 @@ type intake struct {
 
 	reading sync.Mutex // held during Read
 	body    body
+	stalled error
 }
 
 func (in *intake) Read(p []byte) (n int, err error) {
@@ -87,11 +92,8 @@ func (in *intake) Read(p []byte) (n int, err error) {
 		return 0, context.Cause(in.ctx)
 	}
 	n, err = in.fill(p)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("nothing came for %v", in.stall)
-	}
 	if err != nil && err != io.EOF {
-		in.fail(brokeOff(err))
+		in.fail(brokeOff(cmp.Or(in.stalled, err)))
 	}
 	return n, err
 }
@@ -111,13 +113,16 @@ func (in *intake) fill(p []byte) (n int, err error) {
 		_ = in.body.SetReadDeadline(time.Time{})
 	}()
 	for n < len(p) && err == nil {
-		_ = in.body.SetReadDeadline(time.Now().Add(in.stall))
+		deadline := time.Now().Add(in.stall)
+		_ = in.body.SetReadDeadline(deadline)
 		if in.ctx.Err() != nil {
 			return n, context.Cause(in.ctx)
 		}
 		var more int
 		more, err = in.body.Read(p[n:])
-		n += more
+		if n += more; errors.Is(err, os.ErrDeadlineExceeded) && !time.Now().Before(deadline) {
+			in.stalled = fmt.Errorf("nothing came for %v", in.stall)
+		}
 	}
 	return n, err
 }

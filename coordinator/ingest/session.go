@@ -47,8 +47,9 @@ func (s *session) run(ctx context.Context) {
 	for r := say(220, "Spate takes uploads; the password is a token"); ; {
 		if s.control.send(r); r.code == 221 || r.code == 421 {
 			return
-		} else if r.code == codeStartTLS {
-			s.startTLS()
+		}
+		if r.code == codeStartTLS && s.startTLS(ctx) != nil {
+			return
 		}
 		cmd := s.next()
 		if r = s.do(ctx, cmd); r.code/100 == 3 {

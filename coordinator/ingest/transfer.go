@@ -69,10 +69,7 @@ func (s *session) connect(ctx context.Context) (net.Conn, error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	if s.data.err != nil {
-		return nil, brokeOff(s.data.err)
-	}
-	return s.data.conn, nil
+	return s.data.conn, s.data.err
 }
 
 // abor comes to run after the transfer that it ended has been answered.

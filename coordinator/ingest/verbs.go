@@ -47,6 +47,7 @@ var verbs = map[string]verb{
 	"MODE": {login | argument, oneOf("S")},
 	"STRU": {login | argument, oneOf("F")},
 	"ALLO": {login, always(202, "no space needs to be reserved")},
+	"SITE": {login | argument, (*session).site},
 	"ACCT": {login, always(202, "no account is needed")},
 
 	"PASV": {login, (*session).pasv},
@@ -72,7 +73,7 @@ var verbs = map[string]verb{
 	"PORT": noActiveMode, "EPRT": noActiveMode,
 	"REST": noResuming, "APPE": noResuming,
 	"RETR": {0, always(502, "files are downloaded over HTTP")},
-	"SITE": notOffered, "STAT": notOffered, "STOU": notOffered, "REIN": notOffered, "SMNT": notOffered,
+	"STAT": notOffered, "STOU": notOffered, "REIN": notOffered, "SMNT": notOffered,
 }
 
 func always(code int, text string) handler {
@@ -111,6 +112,14 @@ func (s *session) opts(_ context.Context, option string) reply {
 		return s.chooseFacts(value)
 	}
 	return say(501, "there is no such option")
+}
+
+// site lets CHMOD pass, because a mirror counts its refusal as a failure.
+func (s *session) site(ctx context.Context, command string) reply {
+	if verb, _, _ := strings.Cut(command, " "); strings.EqualFold(verb, "CHMOD") {
+		return say(202, "permissions are not kept")
+	}
+	return notOffered.run(s, ctx, command)
 }
 
 // quoted is a directory as a 257 reply names it.
