@@ -49,7 +49,7 @@ export function cluster() {
     ['Name', said('name')], ['State', stateCell], ['IDC', said('idc')], ['Carriers', m => m.member.profile.carriers.join(', ') || '–'],
     ['Load', m => m.up && loadBar(m.utilisation)], ['>Traffic', measured('downloadRate', rate)], ['>Open', measured('openDownloads', number)], ...lastColumns,
   ], 'No node matches.');
-  const filter = searchBox('Filter by name, IDC, carrier or state', listNodes);
+  const filter = searchBox('Name, IDC, carrier or state', listNodes);
   let all = [];
 
   function listNodes() {

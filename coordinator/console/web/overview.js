@@ -27,7 +27,7 @@ function tiles(status, idcs) {
   const {tone, word, detail} = health(status);
   return [
     tile('Cluster', word, detail, tone),
-    tile('Nodes up', `${number(up)} of ${number(nodes.length)}`, `in ${count(idcs.length, 'IDC')}`),
+    tile('Nodes up', number(up), `of ${number(nodes.length)}, in ${count(idcs.length, 'IDC')}`),
     tile('Live', size(status.liveBytes), `in ${count(status.releases, 'release')}`),
     tile('Serving', rate(sum(status.members, m => m.load?.downloadRate)), count(sum(status.members, m => m.load?.openDownloads), 'open download')),
     tile('Paid for', size(paid), 'into the IDCs'),
@@ -51,18 +51,20 @@ export function overview() {
   ], 'No node has joined yet.', 6);
   const releaseStatus = latest('ReleaseStatus');
   let shown = null; // {release, id}, which stays until something else spreads
-  let listedAt = null; // the catalog's place when it was last searched for a release to show
+  let listed = {}; // the catalog's place at the last listing, and the newest entry's time
 
-  async function newest(status) {
-    if (listedAt === status.cursor.seq) return null;
+  // justPublished finds a put that was too quick to be seen spreading.
+  async function justPublished(status) {
+    if (listed.seq === status.cursor.seq) return null;
     const {entries} = await call('List');
-    listedAt = status.cursor.seq;
     const [entry] = entries.sort((a, b) => new Date(b.modified) - new Date(a.modified));
-    return entry && {release: entry.name, id: '0'};
+    const known = entry?.modified === listed.modified;
+    listed = {seq: status.cursor.seq, modified: entry?.modified};
+    return entry && !known ? {release: entry.name, id: '0'} : null;
   }
 
   async function follow(status) {
-    if (!status.spreads.some(s => s.id === shown?.id)) shown = status.spreads[0] ?? shown ?? await newest(status);
+    if (!status.spreads.some(s => s.id === shown?.id)) shown = status.spreads[0] ?? await justPublished(status) ?? shown;
     const choose = spread => () => {
       shown = spread;
       follow(status).catch(() => {}); // The next refresh reports it.
@@ -73,7 +75,7 @@ export function overview() {
       .catch(error => (error.status === 404 ? {spreads: []} : Promise.reject(error)));
     if (!answer) return;
     const spread = answer.spreads.find(s => s.id === shown.id) ?? answer.spreads[0];
-    if (!spread) shown = null;
+    if (shown && !spread) [shown, listed] = [null, {}];
     show(title, spread ? [releaseLink(spread.release), h('span.note', titleOf(spread))] : 'Spread');
     show(nothing, !spread && empty('Nothing is published. ', h('code', 'spate put FILE'), ' starts a spread, and it shows here.'));
     grid.show(spread);

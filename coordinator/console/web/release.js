@@ -24,7 +24,7 @@ function confirm({method, verb}, name, version, done) {
   const go = h('button.primary', {onclick: act}, verb);
   const dialog = h('dialog', {onclose: () => dialog.remove()},
     h('h2', `Make version ${version} live?`),
-    h('p', 'Everyone who asks for ', h('b', h('bdi', name)), ` will get version ${version}.`),
+    h('p', 'Everyone who asks for ', h('b', h('bdi', name)), ' will get it.'),
     method === 'Promote' && h('label', now, 'Even if an IDC lacks it (', h('code', '--now'), ')'),
     trouble,
     h('footer', h('button', {onclick: () => dialog.close(), autofocus: true}, 'Cancel'), go));
@@ -54,7 +54,7 @@ export function release(place) {
   let record = null;
   let chosen = '0'; // the ID of the spread in the grid; by default the newest
   const versions = new Table([
-    ['>Version', v => v.number], ['State', v => stateOf(v, record)], ['>Files', v => number(v.content.files)], ['>Size', v => size(v.content.size)],
+    ['Version', v => v.number], ['State', v => stateOf(v, record)], ['>Files', v => number(v.content.files)], ['>Size', v => size(v.content.size)],
     ['SHA-256', v => h('code', {title: hex(v.content.sha256)}, hex(v.content.sha256).slice(0, 12))],
     ['Published', v => time(v.createdAt)], ['By token', v => h('code', v.createdBy)], ['>', action],
   ], 'Its first upload is still running.', 10);
