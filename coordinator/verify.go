@@ -34,6 +34,9 @@ func (s *sealing) verify(ctx context.Context, m *manifest.Manifest) (*manifest.M
 	if err := s.checkChunks(ctx, m); err != nil {
 		return nil, err
 	}
+	if err := s.checkReach(ctx, m); err != nil {
+		return nil, err
+	}
 	known, err := s.knownFiles(ctx, m)
 	if err != nil {
 		return nil, err
@@ -79,6 +82,15 @@ func (s *sealing) checkChunks(ctx context.Context, m *manifest.Manifest) error {
 			"chunk %s was neither uploaded nor is it in a version that this put may reuse; run the put again", ref.ID.Short())
 	}
 	return nil
+}
+
+func (s *sealing) checkReach(ctx context.Context, m *manifest.Manifest) error {
+	covered := func(reach manifest.Usage) bool { return reach.Covers(m) }
+	reach, err := s.reach(ctx, s.state, s.upload, m.Chunks, covered)
+	if reach == nil || covered(reach) {
+		return err
+	}
+	return status.Error(codes.FailedPrecondition, "the put points at bytes that are in no version that its token may reuse; run the put again")
 }
 
 // knownFiles finds m's digests in the first bases.

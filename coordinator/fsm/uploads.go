@@ -109,7 +109,7 @@ func (t *txn) setIdle(s *pb.SetIdle) error {
 	u, err := t.upload(s.Upload)
 	switch {
 	case err != nil || u.IdleAt != nil:
-	case s.Abandoned && len(t.UploadChunks(cluster.ContentID(u.Id))) == 0 && !pinned(t.State)[u.Id]:
+	case s.Abandoned && !t.HasChunks(cluster.ContentID(u.Id)) && !pinned(t.State)[u.Id]:
 		t.Delete(u)
 	default:
 		amend(t, u, func(u *pb.Upload) { u.IdleAt = t.stamp() })

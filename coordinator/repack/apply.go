@@ -53,7 +53,7 @@ func (mv Moves) rewrite(m *manifest.Manifest, copied map[source]manifest.Extent,
 			f.Extents = slices.Clone(f.Extents)
 		}
 		e, to := &f.Extents[at.extent], copied[from]
-		e.Chunk, e.Offset = to.Chunk, to.Offset+e.Offset-from.start
+		e.Chunk, e.Offset = to.Chunk, to.Offset+e.Offset-from.Start
 	}
 	var b manifest.Builder
 	for _, f := range files {
@@ -65,7 +65,7 @@ func (mv Moves) rewrite(m *manifest.Manifest, copied map[source]manifest.Extent,
 // source is a run of bytes that is copied once, however many extents use it.
 type source struct {
 	chunk uint32
-	span
+	manifest.Span
 	only place // of a joined extent, which needs a copy of its own
 }
 
@@ -73,23 +73,23 @@ var anywhere = place{-1, -1}
 
 // sources yields each extent that moves, with the bytes that it moves in.
 func (mv Moves) sources(m *manifest.Manifest) iter.Seq2[place, source] {
-	covers := make([]cover, len(m.Chunks))
+	covers := make([]manifest.Cover, len(m.Chunks))
 	for at, e := range extents(m) {
 		if mv.emptied[e.Chunk] && !mv.joined[at] {
-			covers[e.Chunk] = append(covers[e.Chunk], span{e.Offset, e.Offset + e.Length})
+			covers[e.Chunk] = append(covers[e.Chunk], e.Span())
 		}
 	}
 	for i := range covers {
-		covers[i].merge()
+		covers[i].Merge()
 	}
 	return func(yield func(place, source) bool) {
 		for at, e := range extents(m) {
-			from := source{e.Chunk, span{e.Offset, e.Offset + e.Length}, at}
+			from := source{e.Chunk, e.Span(), at}
 			if !mv.joined[at] {
 				if !mv.emptied[e.Chunk] {
 					continue
 				}
-				from.span, from.only = covers[e.Chunk].around(e.Offset), anywhere
+				from.Span, from.only = covers[e.Chunk].Around(e.Offset), anywhere
 			}
 			if !yield(at, from) {
 				return
@@ -103,7 +103,7 @@ func (mv Moves) copies(m *manifest.Manifest) iter.Seq2[source, manifest.Extent] 
 	return func(yield func(source, manifest.Extent) bool) {
 		seen := map[source]bool{}
 		for _, s := range mv.sources(m) {
-			if !seen[s] && !yield(s, manifest.Extent{Chunk: s.chunk, Offset: s.start, Length: s.end - s.start}) {
+			if !seen[s] && !yield(s, manifest.Extent{Chunk: s.chunk, Offset: s.Start, Length: s.End - s.Start}) {
 				return
 			}
 			seen[s] = true
@@ -148,10 +148,9 @@ func (w *writer) copy(ctx context.Context, e manifest.Extent) (manifest.Extent, 
 		return manifest.Extent{}, fmt.Errorf("repack chunk %s: %w", id.Short(), err)
 	}
 	for _, p := range parts {
-		start, end := max(p.Offset, e.Offset), min(p.End(), e.Offset+e.Length)
-		w.parts = append(w.parts, block.Part{
-			Block: p.Block, From: p.From + start - p.Offset, Length: end - start, Offset: to.Offset + start - e.Offset,
-		})
+		p = p.Cut(e.Offset, e.Offset+e.Length)
+		p.Offset = to.Offset + p.Offset - e.Offset
+		w.parts = append(w.parts, p)
 	}
 	return to, nil
 }

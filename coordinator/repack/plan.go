@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"slices"
 
-	"spate/internal/chunk"
 	"spate/internal/manifest"
 )
 
@@ -81,39 +80,19 @@ func deadest(m *manifest.Manifest, kept []*manifest.Manifest) map[uint32]bool {
 // usage counts, for each chunk of m, the bytes that m uses and the bytes that m
 // or any of kept uses.
 func usage(m *manifest.Manifest, kept []*manifest.Manifest) (own, used []int64) {
-	index := make(map[chunk.ID]int, len(m.Chunks))
-	for i, ref := range m.Chunks {
-		index[ref.ID] = i
-	}
-	covers := make([]cover, len(m.Chunks))
+	inUse := manifest.NewUsage(m.Chunks)
 	count := func(versions ...*manifest.Manifest) []int64 {
 		for _, v := range versions {
-			addExtents(covers, index, v)
+			inUse.Add(v)
 		}
-		sizes := make([]int64, len(covers))
-		for i := range covers {
-			sizes[i] = covers[i].size()
+		sizes := make([]int64, len(m.Chunks))
+		for i, ref := range m.Chunks {
+			sizes[i] = inUse[ref.ID].Size()
 		}
 		return sizes
 	}
 	own = count(m)
 	return own, count(kept...)
-}
-
-func addExtents(covers []cover, index map[chunk.ID]int, v *manifest.Manifest) {
-	shared := make([]*cover, len(v.Chunks))
-	for i, ref := range v.Chunks {
-		if at, ok := index[ref.ID]; ok {
-			shared[i] = &covers[at]
-		}
-	}
-	for i := range v.Files {
-		for _, e := range v.Files[i].Extents {
-			if c := shared[e.Chunk]; c != nil {
-				c.add(span{e.Offset, e.Offset + e.Length})
-			}
-		}
-	}
 }
 
 // stretch is a run of small extents in a file.

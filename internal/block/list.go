@@ -42,6 +42,12 @@ func (p Part) End() uint32 { return p.Offset + p.Length }
 // Whole reports whether p is all of its block.
 func (p Part) Whole() bool { return p.Length == p.Size }
 
+// Cut returns what of p lies between two offsets in its chunk.
+func (p Part) Cut(start, end uint32) Part {
+	start, end = max(p.Offset, start), min(p.End(), end)
+	return Part{Block: p.Block, From: p.From + start - p.Offset, Length: end - start, Offset: start}
+}
+
 // Encode returns the stored form of a chunk's list: at most MaxParts parts, in
 // order of Offset, that do not overlap.
 func Encode(parts []Part) []byte {

@@ -165,6 +165,14 @@ func (s *State) UploadChunks(id cluster.ContentID) (refs []chunk.Ref) {
 	return refs
 }
 
+// HasChunks reports whether an upload has brought any chunk.
+func (s *State) HasChunks(id cluster.ContentID) bool {
+	for range scan(s, key{table: tableUploadChunk, owner: uint64(id)}, (*pb.Record).GetUploadChunk) {
+		return true
+	}
+	return false
+}
+
 // Refs decodes a chunk list from a record. The state machine admits only lists
 // that decode.
 func Refs(encoded []byte) []chunk.Ref {

@@ -69,8 +69,10 @@ func (c *Client) Put(ctx context.Context, src pack.Source, o PutOptions) (*Recei
 	defer u.lose(nil)
 	r, err := u.publish(ctx)
 	u.stopAttending()
-	if err != nil {
+	if err != nil || o.DryRun {
 		u.abandon(ctx)
+	}
+	if err != nil {
 		return nil, err
 	}
 	r.RequestID, r.Upload, r.Elapsed = requestOf(ctx), u.record, time.Since(began)

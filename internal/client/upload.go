@@ -23,7 +23,7 @@ type upload struct {
 	link     chan struct{} // held by the chunk that is being sent
 
 	mu        sync.Mutex
-	stored    map[chunk.ID]bool // offered, sent, or on the way
+	stored    map[chunk.ID]bool // offered whole, sent, or on the way
 	progress  Progress
 	reused    int64 // as the packer counts it
 	skipped   int64 // in chunks that turned out to be stored
@@ -53,6 +53,10 @@ func (u *upload) Index(ctx context.Context) (index *pack.Index, err error) {
 	if err == nil && u.record == nil {
 		err = newError(codes.Internal, "the coordinator opened no upload")
 	}
+	if err == nil && u.record.Path != "" && o.Expire > 0 {
+		err = newError(codes.FailedPrecondition,
+			"an expiry would remove the whole tree %q, and not only %q in it; put it outside the tree", u.record.Release, u.record.Path)
+	}
 	if err == nil && !o.DryRun {
 		u.attend()
 	}
@@ -68,10 +72,8 @@ func (u *upload) takeOffers(index *pack.Index, r *pb.BeginResponse) error {
 		if err != nil {
 			return err
 		}
-		if !u.stored[ref.ID] {
-			u.stored[ref.ID] = true
-			index.Add(ref, offer.Blocks)
-		}
+		// To use more of a chunk than is listed, the put must show that it has it.
+		u.stored[ref.ID] = index.Add(ref, offer.Blocks) || len(offer.Blocks) == 0
 	}
 	return nil
 }

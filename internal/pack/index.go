@@ -42,11 +42,19 @@ type streak struct {
 
 // Add offers a chunk and its encoded block list for reuse. Of two chunks that
 // match equally well, the one added first is used. A list that cannot be read,
-// such as a newer one, only means that its chunk is not reused.
-func (x *Index) Add(ref chunk.Ref, blocks []byte) {
-	if parts, err := block.Decode(blocks, ref.Size); err == nil {
-		x.add(ref, parts)
+// such as a newer one, only means that its chunk is not reused. Add reports
+// whether the list covers the whole chunk.
+func (x *Index) Add(ref chunk.Ref, blocks []byte) (whole bool) {
+	parts, err := block.Decode(blocks, ref.Size)
+	if err != nil {
+		return false
 	}
+	x.add(ref, parts)
+	var listed uint32
+	for _, p := range parts {
+		listed += p.Length
+	}
+	return listed == ref.Size
 }
 
 // addOwn numbers a chunk of this put, whose Ref is not known yet.
