@@ -20,7 +20,7 @@ import (
 	"spate/internal/token"
 )
 
-// maxUploads bounds memory: a running upload holds up to 64 MiB of buffers.
+// maxUploads bounds memory: a running upload holds several chunks.
 const maxUploads = 8
 
 // timing is how long a client is waited for.

@@ -122,7 +122,7 @@ type unended struct{ net.Conn }
 
 func (c unended) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = errNoCloseNotify
 	}
 	return n, err

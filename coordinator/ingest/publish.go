@@ -92,7 +92,7 @@ func (in *intake) Read(p []byte) (n int, err error) {
 		return 0, context.Cause(in.ctx)
 	}
 	n, err = in.fill(p)
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a failure, not the end.
 		in.fail(brokeOff(cmp.Or(in.stalled, err)))
 	}
 	return n, err

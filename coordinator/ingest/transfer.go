@@ -103,7 +103,7 @@ type settling struct {
 
 func (c settling) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if err != io.EOF {
+	if err != io.EOF { //nolint:errorlint // A wrapped EOF is a failure, not the end.
 		return n, err
 	}
 	c.Close() // The client may wait for this before it says anything.

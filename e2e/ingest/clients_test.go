@@ -89,7 +89,7 @@ func TestAClientThatDiesPublishesNothing(t *testing.T) {
 	p.Signal(syscall.SIGINT)
 	s.brokeOff("dies/interrupted")
 
-	s.fails(s.curlFTP("dies/late", "-T", s.write("f", random("late", 9*mib)), "--ssl-reqd", "-k", "--limit-rate", "100k", "--max-time", "4"), "(28)")
+	s.fails(s.curlFTP("dies/late", "-T", s.write("f", random("late", 9*mib)), "--ssl-reqd", "-k", "--limit-rate", "100k", "--speed-limit", "9000000", "--speed-time", "1"), "(28)")
 	s.brokeOff("dies/late")
 }
 

@@ -3,11 +3,16 @@
 package ingest
 
 import (
+	"crypto/rand"
 	"fmt"
 	"strings"
 	"testing"
 
+	"google.golang.org/grpc/metadata"
+
 	"spate/e2e/harness"
+	"spate/internal/client"
+	"spate/proto/pb"
 )
 
 func (c *conversation) rename(code int, from, to string) {
@@ -93,6 +98,23 @@ func TestChangesOfOneTreeAtOnceAllSurvive(t *testing.T) {
 	if got := all[0].listing("NLST race/t"); got != "race/t/new0\r\nrace/t/new2\r\nrace/t/new4\r\n" {
 		t.Errorf("the tree has %q", got)
 	}
+}
+
+// A client repeats a call whose answer was lost with the leader.
+func TestARepeatedMoveLeavesNewerContentAlone(t *testing.T) {
+	s := shared(t)
+	api, err := s.Client()
+	harness.Check(t, err)
+	defer api.Close()
+	c := s.dial().login()
+	ctx := metadata.AppendToOutgoingContext(t.Context(), client.RequestHeader, rand.Text())
+	for _, content := range []string{"first", "second"} {
+		c.store("repeat/from", content)
+		_, err = api.Publisher.Move(ctx, &pb.MoveRequest{From: "repeat/from", To: "repeat/to"})
+		harness.Check(t, err)
+		s.serves("repeat/to", []byte("first"))
+	}
+	s.serves("repeat/from", []byte("second"))
 }
 
 func TestNothingPrivateBecomesPublic(t *testing.T) {
