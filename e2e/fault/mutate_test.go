@@ -47,7 +47,7 @@ func TestSafeguards(t *testing.T) {
 			t.Parallel()
 			cmd := exec.CommandContext(t.Context(), "go", append([]string{"test", "-C", root, "-count=1", "-vet=off", "-failfast"}, s.test...)...)
 			// Through GOFLAGS, the overlay also reaches the harness's build.
-			cmd.Env = append(os.Environ(), "GOFLAGS=-overlay="+overlay, "SPATE_BINARY=", "CI=true")
+			cmd.Env = append(os.Environ(), "GOFLAGS=-ldflags=-w -overlay="+overlay, "SPATE_BINARY=", "CI=true")
 			out, err := cmd.CombinedOutput()
 			said := regexp.MustCompile(".*(" + s.failure + ").*").Find(out)
 			if err == nil || said == nil {

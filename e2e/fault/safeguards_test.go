@@ -6,7 +6,11 @@ import ()
 
 import ()
 
+import ()
+
 func directed(test string) []string { return []string{"./e2e/fault", "-run", test} }
+
+func recovery(test string) []string { return []string{"./e2e/recovery", "-run", test} }
 
 var seeded = append(directed("TestSeededFaults"), "-faults=100")
 
@@ -52,6 +56,13 @@ var safeguards = []safeguard{
 	{"damaged databases are rebuilt", []edit{never("internal/boltfile/boltfile.go", "err != nil && !slices.ContainsFunc(notDamage, func(cause error) bool { return errors.Is(err, cause) })")},
 		directed("TestLostOrDamaged"), "it exited"},
 
+	{"a commit counts reused chunks", []edit{always("coordinator/propose.go", "m.Holds(id, seq)")},
+		recovery("TestCommitCountsTheCopies"), "no room"},
+	{"voters change only when caught up", []edit{always("coordinator/voters.go", "c.fleet.Count(next, holds) >= majority(next) && c.fleet.Count(newcomers, holds) == len(newcomers)")},
+		recovery("TestJoinerVotesOnly"), "joining|votes without"},
+	{"an upload pins its bases", []edit{{"coordinator/fsm/uploads.go", "ids[b.Id] = true", "_ = b"}},
+		recovery("TestReusedChunksOutlive"), "has been collected|neither uploaded"},
+
 	// All or nothing.
 	{"request keys", []edit{{"coordinator/propose.go", "cmd.RequestKey = callerOf(ctx).key()", ""}}, directed("TestPutCarriesOn/after_its_commit"), "is over"},
 	{"only the leader answers reads", []edit{always("coordinator/guard.go", `header(ctx, client.StaleHeader) != ""`), {"coordinator/guard.go", "isRead := client.IsRead(method)", "isRead := method == pb.Publisher_Versions_FullMethodName || method == pb.Publisher_Whoami_FullMethodName"}},
@@ -76,4 +87,12 @@ var safeguards = []safeguard{
 		directed("TestPutCarriesOn/between_chunks"), "failed to redirect"},
 	{"the term waits for room", []edit{always("coordinator/consensus/term.go", "!errors.Is(err, syscall.ENOSPC)")},
 		[]string{"./coordinator/consensus", "-run", "TestSavingTheTerm"}, "no space left"},
+	{"a wiped founder is not ready", []edit{never("internal/serve/resolve.go", "!state.Cluster().HadNode")},
+		recovery("TestWipedFounder"), "404"},
+
+	// Closed by default.
+	{"revocation", []edit{never("coordinator/guard.go", "t.Revoked")}, recovery("TestPrefixAndRevocation"), "revoked"},
+	{"token prefixes", []edit{never("coordinator/guard.go", "!n.Within(who.prefix())")}, recovery("TestPrefixAndRevocation"), "games2/secret"},
+	{"private versions need a link", []edit{always("internal/serve/resolve.go", "target.Public() || target.Release.Name == string(opened)")},
+		[]string{"./e2e", "-run", "TestPrivacyCovers"}, "404"},
 }
