@@ -3,7 +3,8 @@ import {share, sum} from './format.js';
 
 export const span = 5 * 60_000;
 
-// A download's bytes are counted when it ends, so rates by carrier are averaged over this long.
+// Every value is an average over about this long: a node measures a quarter of
+// a second at a time, and a carrier's bytes are counted when a download ends.
 const smoothing = 10_000;
 
 export const nodesOf = status => status.members.filter(m => m.member.role === 'node');
@@ -12,16 +13,18 @@ export const nodesOf = status => status.members.filter(m => m.member.role === 'n
 export const samples = [];
 
 export function record(status, at = Date.now()) {
-  const up = status.members.filter(m => m.up);
   const nodes = nodesOf(status).filter(m => m.up);
-  const each = (members, value) => new Map(members.map(m => [m.member.profile.name, value(m)]));
+  const each = value => new Map(nodes.map(m => [m.member.profile.name, value(m)]));
   const carrierBytes = new Map(status.byCarrier.map(d => [d.key, Number(d.bytes)]));
+  const last = samples.at(-1);
+  const weight = last ? 1 - Math.exp(-2 * Math.max(at - last.at, 0) / smoothing) : 1;
+  const averaged = (kind, values) => new Map([...values].map(([name, now]) => [name, weight * now + (1 - weight) * (last?.[kind].get(name) ?? now)]));
   samples.push({
     at, carrierBytes, leader: status.leader,
-    nodeTraffic: each(up.filter(m => m.member.role === 'node' || Number(m.load?.downloadRate)), m => Number(m.load?.downloadRate ?? 0)),
-    nodeLoad: each(nodes, m => m.utilisation),
+    nodeTraffic: averaged('nodeTraffic', each(m => Number(m.load?.downloadRate ?? 0))),
+    nodeLoad: averaged('nodeLoad', each(m => m.utilisation)),
     carrierTraffic: carrierTraffic(carrierBytes, status.leader, at),
-    carrierLoad: carrierLoad(nodes),
+    carrierLoad: averaged('carrierLoad', carrierLoad(nodes)),
   });
   while (samples[0].at < at - span) samples.shift();
 }
