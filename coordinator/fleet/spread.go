@@ -46,7 +46,7 @@ func (f *Fleet) spread(subject Subject, cells int) (*pb.Spread, []idcState) {
 	warmingUp := f.WarmingUp()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	progress := f.planner.Progress(subject.ID)
+	progress, grid := f.planner.Progress(subject.ID), f.planner.Grid(subject.ID, cells)
 	// Until this coordinator has read the manifest, the planner lacks its chunks.
 	known := subject.Since != 0 && f.sessions[f.self] != nil && f.sessions[f.self].seq >= subject.Since
 	spread := &pb.Spread{Id: uint64(subject.ID), Bytes: progress.Bytes, Chunks: int64(progress.Chunks), Complete: known && !warmingUp}
@@ -54,7 +54,8 @@ func (f *Fleet) spread(subject Subject, cells int) (*pb.Spread, []idcState) {
 	for i, idc := range progress.IDCs {
 		out := &pb.IDCSpread{Idc: string(idc.IDC), Held: idc.Bytes, HasCopy: known && idc.Complete, Entered: idc.Entered, Repeated: idc.Repeated}
 		for _, n := range idc.Nodes {
-			node, able := f.nodeSpread(subject, n, cells)
+			node, able := f.nodeSpread(subject, n)
+			node.Grid = grid.Row(n.ID)
 			out.Nodes = append(out.Nodes, node)
 			if s := f.sessions[n.ID]; s != nil {
 				states[i].received += s.received
@@ -69,11 +70,8 @@ func (f *Fleet) spread(subject Subject, cells int) (*pb.Spread, []idcState) {
 	return spread, states
 }
 
-func (f *Fleet) nodeSpread(subject Subject, n planner.NodeProgress, cells int) (node *pb.NodeSpread, able bool) {
+func (f *Fleet) nodeSpread(subject Subject, n planner.NodeProgress) (node *pb.NodeSpread, able bool) {
 	node = &pb.NodeSpread{Name: f.catalog.State().Member(n.ID).GetProfile().GetName(), Held: n.Bytes, Waiting: n.Wait.String()}
-	if cells > 0 {
-		node.Grid = f.planner.Grid(subject.ID, n.ID, cells)
-	}
 	s := f.sessions[n.ID]
 	switch {
 	case s == nil:

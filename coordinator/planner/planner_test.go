@@ -326,7 +326,7 @@ func TestHoldersAndGrid(t *testing.T) {
 		t.Error("Holds is wrong")
 	}
 	for cells, want := range map[int][]uint8{3: {255, 127, 0}, 99: {255, 255, 255, 0, 0, 0}, 0: nil} {
-		if got := s.Grid(1, "a1", cells); !slices.Equal(got, want) {
+		if got := s.Grid(1, cells).Row("a1"); !slices.Equal(got, want) {
 			t.Errorf("%d cells are %v, want %v", cells, got, want)
 		}
 	}

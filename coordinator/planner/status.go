@@ -88,26 +88,3 @@ func (p *Planner) Traffic() Traffic {
 	}
 	return traffic
 }
-
-// Grid folds a group's chunks, in order, into at most cells cells, and gives
-// for each the share that node holds: 0 for none, and 255 only for all.
-func (p *Planner) Grid(id cluster.ContentID, node cluster.MemberID, cells int) []uint8 {
-	g, n := p.groups[id], p.members[node]
-	if g == nil || n == nil || cells <= 0 {
-		return nil
-	}
-	grid := make([]uint8, min(cells, len(g.pieces)))
-	for i := range grid {
-		cell := g.pieces[i*len(g.pieces)/len(grid) : (i+1)*len(g.pieces)/len(grid)]
-		held := 0
-		for _, c := range cell {
-			if n.holds(c) {
-				held++
-			}
-		}
-		if held > 0 {
-			grid[i] = uint8(max(255*held/len(cell), 1))
-		}
-	}
-	return grid
-}
