@@ -72,6 +72,9 @@ func (c *Client) Put(ctx context.Context, src pack.Source, o PutOptions) (*Recei
 	if err != nil || o.DryRun {
 		u.abandon(ctx)
 	}
+	if err != nil && u.record != nil && ctx.Err() == nil {
+		err = fmt.Errorf("%w (request %s)", err, requestOf(ctx))
+	}
 	if err != nil {
 		return nil, err
 	}
