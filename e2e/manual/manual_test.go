@@ -3,6 +3,7 @@
 package manual
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -50,9 +51,7 @@ func follow(t *testing.T, file string, p page) map[string]*server {
 		servers[soleServer].must(t, script(t, "cluster.sh"))
 	}
 	for _, b := range p.blocks {
-		if err := servers[b.server].run(b.script); err != nil {
-			t.Fatalf("%s:%d: %v", file, b.line, err)
-		}
+		servers[b.server].must(t, fmt.Sprintf("# %s:%d\n%s", file, b.line, b.script))
 	}
 	for _, s := range servers {
 		if s.run(`for pid in "${lasting[@]}"; do kill -0 "$pid"; done`) != nil {

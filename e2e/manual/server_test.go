@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -21,6 +22,7 @@ import (
 const blockLimit = 4 * harness.Patience
 
 var (
+	notFound   = regexp.MustCompile(`(\S+): command not found\n`)
 	moduleRoot = sync.OnceValues(harness.ModuleRoot)
 	goEnv      = sync.OnceValues(func() (env []string, err error) {
 		keys := []string{"GOROOT", "GOMODCACHE", "GOCACHE", "CGO_ENABLED"}
@@ -137,7 +139,11 @@ func (s *server) run(script string) error {
 
 func (s *server) must(t *testing.T, script string) {
 	t.Helper()
-	harness.Check(t, s.run(script))
+	err := s.run(script)
+	if missing := notFound.FindStringSubmatch(s.log()); err != nil && missing != nil {
+		harness.Need(t, missing[1])
+	}
+	harness.Check(t, err)
 }
 
 // log is all that the shell and its commands have printed.

@@ -32,6 +32,6 @@ exec chroot "$root" sh -ec '
 	echo "hosts: files" >/etc/nsswitch.conf
 	mkdir "$HOME"
 	ln -sf /under-test/log /var/log/spate.log
-	printf "fail\nsilent\nshow-error\n" >"$HOME/.curlrc"
+	printf "silent\nshow-error\n" >"$HOME/.curlrc"
 	cd "$0"
 	exec bash -eu +h -o pipefail -O inherit_errexit' "$PWD"
