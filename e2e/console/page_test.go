@@ -52,6 +52,9 @@ func TestAnOperatorWatchesASpreadThenPromotesAndRollsBack(t *testing.T) {
 	}
 	b.click("nav a", "Releases")
 	b.click("td a", name)
+	b.sees(".summary", "2 of 3 nodes complete", "100 B in 1 chunk")
+	b.click(".choices button", "version 1")
+	b.sees(".summary", "2 of 3 nodes complete", "20 MiB in 3 chunks")
 	b.click("td button", "Promote")
 	b.click("dialog button", "Promote")
 	b.sees("dialog .problem", "not yet whole in bj")

@@ -4,6 +4,7 @@ package console
 
 import (
 	"crypto/tls"
+	"fmt"
 	"net/http"
 	"os/exec"
 	"strings"
@@ -57,9 +58,12 @@ func TestTheConsoleNeedsATokenAndRefusesOtherSites(t *testing.T) {
 		}
 	}
 	status(admin).is(t, http.StatusOK, `"spareCoordinators":`)
-	if spare := scrape(t, follower)["spate_raft_spare_voters"]; spare != -1 {
-		t.Errorf("with one coordinator of three, %v are spare", spare)
-	}
+	harness.Eventually(t, func() error {
+		if spare := scrape(t, follower)["spate_raft_spare_voters"]; spare != -1 {
+			return fmt.Errorf("with one coordinator of three, %v are spare", spare)
+		}
+		return nil
+	})
 }
 
 func TestOffLoopbackThePortHasTLSAndGuardsProfiles(t *testing.T) {
