@@ -15,6 +15,9 @@ const (
 	// quietBeats is how many measurements an idle daemon leaves unreported. A
 	// report of its load is also how coordinators know that it is alive.
 	quietBeats = 3
+	// rateBeats is how many measurements a rate is taken over. Over one, a few
+	// downloads would make a node look full, and redirects would swing between nodes.
+	rateBeats = 4
 	// recentlyBusy is how long after a download a daemon expects more.
 	recentlyBusy = 3 * time.Second
 )
@@ -58,8 +61,11 @@ func (d *Daemon) fill(r *pb.Report) {
 func (d *Daemon) measure(ctx context.Context) {
 	tick := time.NewTicker(busyEvery)
 	defer tick.Stop()
-	var last serve.Stats
-	lastAt, quiet := time.Now(), 0
+	type reading struct {
+		serve.Stats
+		at time.Time
+	}
+	recent, quiet := []reading{{at: time.Now()}}, 0
 	for {
 		select {
 		case <-ctx.Done():
@@ -67,14 +73,15 @@ func (d *Daemon) measure(ctx context.Context) {
 		case <-tick.C:
 		}
 		now, stats := time.Now(), d.Downloads.Stats()
-		seconds := now.Sub(lastAt).Seconds()
+		last := recent[0]
+		seconds := now.Sub(last.at).Seconds()
 		before := d.Load()
 		load := d.Measure(&pb.Load{
 			DownloadRate:  int64(float64(stats.Sent-last.Sent) / seconds),
 			OpenDownloads: stats.Open,
 			DiskWait:      (stats.DiskWait - last.DiskWait).Seconds() / seconds / float64(max(stats.Open, last.Open, 1)),
 		})
-		last, lastAt = stats, now
+		recent = append(recent[max(len(recent)+1-rateBeats, 0):], reading{stats, now})
 		d.meter.load.Store(load)
 		counts := d.Downloads.TakeCounts()
 		if load.DownloadRate > 0 || load.OpenDownloads > 0 || len(counts) > 0 {
