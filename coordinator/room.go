@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"spate/coordinator/fleet"
-	"spate/internal/chunk"
 	"spate/internal/cluster"
 	"spate/proto/pb"
 )
@@ -31,16 +30,14 @@ func (c *coordinator) shortOfRoom(size int64) error {
 	return nil
 }
 
-// makeRoom passes err on, unless it refuses size bytes for lack of room and
-// something could be done about that. Then it has the client try again.
+// makeRoom passes err on, unless it refuses size bytes for lack of room or
+// of a working disk, and something could be done about that. Then it has the
+// client try again.
 func (c *coordinator) makeRoom(ctx context.Context, size int64, err error) error {
-	if !isNoRoom(err) {
-		return err
-	}
-	if c.handOverForRoom(size) {
+	if (isNoRoom(err) || err != nil && c.Store.Failing() != "") && c.handOverForRoom(size) {
 		return c.notLeader()
 	}
-	if !c.dropIdleUploads(ctx) {
+	if !isNoRoom(err) || !c.dropIdleUploads(ctx) {
 		return err
 	}
 	wait, cancel := context.WithTimeout(ctx, sweepWait)
@@ -53,7 +50,9 @@ func (c *coordinator) makeRoom(ctx context.Context, size int64, err error) error
 // this coordinator, and reports whether it did.
 func (c *coordinator) handOverForRoom(size int64) bool {
 	voters := c.voters()
-	roomy := func(m fleet.Member) bool { return m.Load().GetRoom() >= max(size, chunk.MaxSize) }
+	roomy := func(m fleet.Member) bool {
+		return m.Load().GetRoom() >= size && m.Load() != nil && m.Load().Trouble == ""
+	}
 	heirs := slices.DeleteFunc(slices.Clone(voters), func(id cluster.MemberID) bool {
 		return id == c.Identity.ID() || c.fleet.Count([]cluster.MemberID{id}, roomy) == 0
 	})

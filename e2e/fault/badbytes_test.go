@@ -62,6 +62,17 @@ func TestScrubFindsWhatNobodyReads(t *testing.T) {
 	w.eventually(func() error { return holds(node, []chunkName{nameOf(data)}) })
 }
 
+func TestDeletedDirectoriesAreFilledAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, layout{coordinators: 1, idcs: 1, nodesEach: 1})
+	node, data := w.Nodes()[0], noise(1, mib)
+	w.put("file", data)
+	for _, dir := range []string{"chunks", "tmp", "zstd"} {
+		w.check(os.RemoveAll(filepath.Join(node.Dir, dir)))
+	}
+	w.eventually(func() error { return holds(node, namesOf(data)) })
+}
+
 // With no good copy in reach, a download gets as far as the bad chunk.
 func TestBadChunkNeverEndsAsACompleteResponse(t *testing.T) {
 	t.Parallel()

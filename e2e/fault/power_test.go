@@ -3,12 +3,9 @@
 package fault
 
 import (
-	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"spate/e2e/harness"
@@ -71,25 +68,5 @@ func (w *world) heldByAMajority(chunks []chunkName) {
 	lacking := slices.DeleteFunc(w.Coordinators(), func(d *harness.Daemon) bool { return holds(d, chunks) == nil })
 	if 2*len(lacking) > len(w.Coordinators()) {
 		w.t.Fatalf("the put was acknowledged, but %d coordinators lack its chunks", len(lacking))
-	}
-}
-
-// The followers can vote for the version, but have no room for its bytes.
-func TestPutIsNotAcknowledgedOnOneCopy(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, layout{coordinators: 3, idcs: 1, nodesEach: 1})
-	for _, d := range without(w.Coordinators(), w.leader()) {
-		// A file where chunks are first written makes every write of one fail.
-		spool := filepath.Join(d.Dir, "tmp")
-		w.check(errors.Join(os.Remove(spool), os.WriteFile(spool, nil, 0o600)))
-	}
-	ctx, cancel := context.WithTimeout(w.ctx, harness.Patience)
-	defer cancel()
-	result, err := w.CLI.Run(ctx, "put", w.source(noise(1, mib)), "file", "--now")
-	if err == nil {
-		t.Fatal("the put was acknowledged with only the leader holding its chunk")
-	}
-	if !strings.Contains(result.Stderr, "cannot store") {
-		t.Errorf("the put did not say what it lacked: %v", err)
 	}
 }

@@ -8,6 +8,8 @@ import ()
 
 import ()
 
+import ()
+
 func directed(test string) []string { return []string{"./e2e/fault", "-run", test} }
 
 func recovery(test string) []string { return []string{"./e2e/recovery", "-run", test} }
@@ -28,7 +30,7 @@ var safeguards = []safeguard{
 	// Once per IDC.
 	{"neighbours fetch from each other", []edit{{"coordinator/fleet/session.go", "f.planner.Join(plannerMember(s.id, s.hello.Profile),", "alone := plannerMember(s.id, s.hello.Profile); if alone.IDC != \"\" { alone.IDC += cluster.IDC(s.id) }; f.planner.Join(alone,"}},
 		directed("TestNodeKilledMidSpread"), "copies entered the IDC, want"},
-	{"chunks outlive a crash", []edit{{"internal/store/records.go", "[]string{chunkDir, packedDir, tempDir} {", "[]string{chunkDir, packedDir, tempDir} { os.RemoveAll(filepath.Join(s.dir, dir))"}},
+	{"chunks outlive a crash", []edit{{"internal/store/records.go", "os.RemoveAll(filepath.Join(s.dir, tempDir))", "os.RemoveAll(filepath.Join(s.dir, chunkDir))"}},
 		directed("TestOnlyMissingChunks"), "fetched 2097152 bytes"},
 
 	// No wrong byte.
@@ -88,7 +90,7 @@ var safeguards = []safeguard{
 	{"the term waits for room", []edit{always("coordinator/consensus/term.go", "!errors.Is(err, syscall.ENOSPC)")},
 		[]string{"./coordinator/consensus", "-run", "TestSavingTheTerm"}, "no space left"},
 	{"a wiped founder is not ready", []edit{never("internal/serve/resolve.go", "!state.Cluster().HadNode")},
-		recovery("TestWipedFounder"), "404"},
+		recovery("TestWipedFounder"), `_test.go.*\b404\b`},
 
 	// Closed by default.
 	{"revocation", []edit{never("coordinator/guard.go", "t.Revoked")}, recovery("TestPrefixAndRevocation"), "revoked"},

@@ -133,6 +133,15 @@ func TestARestoredCatalogDoesNotEmptyTheStore(t *testing.T) {
 	r.wantAfterSweep("ab")
 }
 
+func TestALostCatalogDoesNotEmptyTheStore(t *testing.T) {
+	r := newRig(t)
+	r.catalog.Replace(catalog.New(0), 0)
+	r.arriveAll("a")
+	r.unwanted[chunk.Sum([]byte("a")).ID] = time.Now()
+	r.Evict(1)
+	r.wantAfterSweep("a")
+}
+
 func TestEvictionTakesTheOldestVersionsAndNeverTheLiveOne(t *testing.T) {
 	r := newRig(t)
 	for i, letters := range []string{"ad", "bd", "cd"} {

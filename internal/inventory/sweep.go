@@ -100,6 +100,9 @@ func (inv *Inventory) due() (ids []chunk.ID) {
 // remove deletes the chunks that pick, which runs under mu, chooses. The disk
 // work runs outside the lock, with those chunks already counted as gone.
 func (inv *Inventory) remove(pick func() []chunk.ID) int {
+	if inv.catalog.State().Cluster() == nil {
+		return 0 // a catalog that was lost names nothing, until it is back
+	}
 	inv.sweeping.Lock()
 	defer inv.sweeping.Unlock()
 	inv.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -65,12 +66,21 @@ func (s *Store) makeDirs() error {
 	if err := os.RemoveAll(filepath.Join(s.dir, tempDir)); err != nil {
 		return err
 	}
+	return errors.Join(os.MkdirAll(s.dir, 0o700), s.mendDirs(), atomicfile.SyncDir(s.dir))
+}
+
+// mendDirs makes those of the store's directories that are missing.
+func (s *Store) mendDirs() error {
 	for _, dir := range []string{chunkDir, packedDir, tempDir} {
-		if err := os.MkdirAll(filepath.Join(s.dir, dir), 0o700); err != nil {
+		err := os.Mkdir(filepath.Join(s.dir, dir), 0o700)
+		if err == nil {
+			err = atomicfile.SyncDir(s.dir)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
-	return atomicfile.SyncDir(s.dir)
+	return nil
 }
 
 func (s *Store) loadRecords(tx boltfile.Tx) error {

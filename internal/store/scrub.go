@@ -31,6 +31,9 @@ func (s *Store) Run(ctx context.Context) {
 		case <-tick.C:
 		}
 		s.closeHandles(2 * upkeepEvery)
+		if err := s.mendDirs(); err != nil {
+			s.log.Warn("cannot make the store's directories again", "err", err)
+		}
 		if credit >= s.count() {
 			credit = 0
 			ids := s.noticeDeleted()
