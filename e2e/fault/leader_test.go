@@ -55,10 +55,11 @@ var moments = map[string]func(*interruption) (resume func()){
 		i.eventually(func() error { return i.hasChunks(i.IDC("idc2")...) })
 		return lift
 	},
-	"a file after its commit": func(i *interruption) func() {
+	"stdin after its commit": func(i *interruption) func() {
+		end := i.pipe(len(i.data), "--now")
 		slow := i.Nodes()[0] // The answer waits for it to confirm.
 		slow.Freeze()
-		i.begin(i.CLI, i.source(i.data), "--now")
+		end()
 		i.logged("kind=PUBLISH")
 		return slow.Thaw
 	},
@@ -105,13 +106,13 @@ func (i *interruption) begin(cli harness.CLI, source string, flags ...string) {
 }
 
 // pipe starts a put of stdin and feeds it the first n bytes.
-func (i *interruption) pipe(n int) (rest func()) {
+func (i *interruption) pipe(n int, flags ...string) (rest func()) {
 	r, w, err := os.Pipe()
 	i.check(err)
 	defer r.Close()
 	cli := i.CLI
 	cli.Stdin = r
-	i.begin(cli, "-")
+	i.begin(cli, "-", flags...)
 	_, err = w.Write(i.data[:n])
 	i.check(err)
 	return func() {

@@ -11,6 +11,6 @@ import (
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more can run than there are cores.
-	_ = flag.Set("test.parallel", "4")
+	_ = flag.Set("test.parallel", "8")
 	harness.Main(m)
 }

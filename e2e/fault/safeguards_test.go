@@ -10,6 +10,8 @@ import ()
 
 import ()
 
+import ()
+
 func directed(test string) []string { return []string{"./e2e/fault", "-run", test} }
 
 func recovery(test string) []string { return []string{"./e2e/recovery", "-run", test} }
@@ -58,6 +60,8 @@ var safeguards = []safeguard{
 	{"damaged databases are rebuilt", []edit{never("internal/boltfile/boltfile.go", "err != nil && !slices.ContainsFunc(notDamage, func(cause error) bool { return errors.Is(err, cause) })")},
 		directed("TestLostOrDamaged"), "it exited"},
 
+	{"a lost catalog deletes nothing", []edit{never("internal/inventory/sweep.go", "inv.catalog.State().Cluster() == nil")},
+		[]string{"./internal/inventory", "-run", "TestALostCatalog"}, "the store has"},
 	{"a commit counts reused chunks", []edit{always("coordinator/propose.go", "m.Holds(id, seq)")},
 		recovery("TestCommitCountsTheCopies"), "no room"},
 	{"voters change only when caught up", []edit{always("coordinator/voters.go", "c.fleet.Count(next, holds) >= majority(next) && c.fleet.Count(newcomers, holds) == len(newcomers)")},
