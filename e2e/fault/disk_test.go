@@ -28,7 +28,7 @@ const (
 	noLogFlush    = 2
 
 	// With these options ext4 saves nothing that it was not asked to save.
-	mountOptions = "loop,commit=3600,data=writeback,noauto_da_alloc,noinit_itable"
+	mountOptions = "commit=3600,data=writeback,noauto_da_alloc,noinit_itable"
 )
 
 // shelfScript removes a shelf when its input ends, however the test has ended.
@@ -78,7 +78,12 @@ func (d disk) create() error {
 	return errors.Join(err, os.Mkdir(string(d), 0o700), d.mount())
 }
 
-func (d disk) mount() error { return run("mount", "-o", mountOptions, d.image(), string(d)) }
+// mount takes a new loop device each time. Another mount namespace may still
+// hold the last one, and with it the file system that was shut down.
+func (d disk) mount() error {
+	const script = `device=$(losetup --find --show "$1") || exit; trap 'losetup --detach "$device"' EXIT; mount -o "$2" "$device" "$3"`
+	return run("sh", "-c", script, "mount", d.image(), mountOptions, string(d))
+}
 
 // cutPower drops all that has not been synced, and checks that it did. The
 // daemon must be dead.

@@ -2,16 +2,6 @@
 
 package fault
 
-import ()
-
-import ()
-
-import ()
-
-import ()
-
-import ()
-
 func directed(test string) []string { return []string{"./e2e/fault", "-run", test} }
 
 func recovery(test string) []string { return []string{"./e2e/recovery", "-run", test} }

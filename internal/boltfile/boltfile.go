@@ -22,10 +22,9 @@ import (
 // Bucket names a set of keys.
 type Bucket string
 
-const (
-	formatBucket Bucket = "format"
-	format              = 1
-)
+const formatBucket Bucket = "format"
+
+const format = 1
 
 var (
 	formatKey  = []byte("version")
