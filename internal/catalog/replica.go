@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"google.golang.org/protobuf/proto"
+
 	"spate/internal/boltfile"
 	"spate/internal/cluster"
 	"spate/internal/notify"
@@ -18,6 +20,9 @@ const (
 	// recentChanges is how far behind a node may be and still get changes
 	// instead of the whole catalog.
 	recentChanges = 8192
+	// maxChangeBytes bounds the changes that a node gets at once, so that any
+	// number of them fits in a message. The whole catalog comes in pages.
+	maxChangeBytes = 8 << 20
 	// maxUnsaved bounds the records that wait to be written.
 	maxUnsaved = 4096
 )
@@ -176,8 +181,19 @@ func (r *Replica) flush(s *State) {
 }
 
 // Since returns the catalog and the changes that led to it from seq. It
-// returns false when they are no longer all known.
+// returns false when they are no longer all known, or are too large to send.
 func (r *Replica) Since(seq cluster.Seq) (*State, []*pb.Change, bool) {
+	s, changes, known := r.recentSince(seq)
+	size := 0
+	for _, c := range changes {
+		if size += proto.Size(c); size > maxChangeBytes {
+			return s, nil, false
+		}
+	}
+	return s, changes, known
+}
+
+func (r *Replica) recentSince(seq cluster.Seq) (*State, []*pb.Change, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.State()
