@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -90,31 +89,34 @@ func (a publisherAPI) begin(ctx context.Context, r *pb.BeginRequest) (*pb.Upload
 	return result.Upload, err
 }
 
-// offer lists the chunks whose blocks the client is told of. Block lists are
-// under a thousandth of their chunks' size, and the budget keeps a small put
-// from paying for a huge neighbour's.
+// offer lists the chunks whose blocks the client is told of. Those that the put
+// replaces or has sent before come first, so that no huge neighbour crowds them out.
 func (a publisherAPI) offer(ctx context.Context, s *catalog.State, u *pb.Upload, size int64) (offer []chunk.Ref, err error) {
-	budget := int64(math.MaxInt64)
-	if size >= 0 && size < 1<<50 {
-		budget = 16*size + min(1024*size, 4<<30) + 2*chunk.MaxSize
+	budget, offered, seen := int64(math.MaxInt64), int64(0), map[chunk.ID]bool{}
+	add := func(refs []chunk.Ref) {
+		for _, ref := range refs {
+			if offered < budget && !seen[ref.ID] && a.Store.Has(ref.ID) {
+				seen[ref.ID] = true
+				offered += int64(ref.Size)
+				offer = append(offer, ref)
+			}
+		}
+	}
+	if size >= 0 {
+		budget = offerBudget(size)
 	}
 	replaced, err := a.replacedChunks(ctx, s, u)
 	if err != nil {
 		return nil, err
 	}
-	seen := map[chunk.ID]bool{}
-	add := func(refs []chunk.Ref) {
-		for _, ref := range refs {
-			if budget > 0 && !seen[ref.ID] && a.Store.Has(ref.ID) {
-				seen[ref.ID] = true
-				budget -= int64(ref.Size)
-				offer = append(offer, ref)
-			}
-		}
-	}
 	add(replaced)
-	// What an earlier try sent must not lose its place to a huge neighbour.
-	for _, base := range slices.SortedStableFunc(slices.Values(u.Bases), uploadsFirst) {
+	add(triedChunks(s, u))
+	// A stream into a tree, such as one file by FTP, is taken to be about as large
+	// as those. Each would otherwise pay for the block lists of the whole tree.
+	if size < 0 && u.Path != "" {
+		budget = offerBudget(max(offered, chunk.MaxSize))
+	}
+	for _, base := range u.Bases {
 		refs, err := a.baseChunks(ctx, s, base)
 		if err != nil {
 			return nil, err
@@ -124,7 +126,13 @@ func (a publisherAPI) offer(ctx context.Context, s *catalog.State, u *pb.Upload,
 	return offer, nil
 }
 
-func uploadsFirst(a, b *pb.Base) int { return cmp.Compare(min(a.Number, 1), min(b.Number, 1)) }
+// offerBudget is how many bytes of chunks a put of the given size is offered.
+// Block lists are under a thousandth of their chunks' size, and the budget keeps
+// a small put from paying for a huge neighbour's.
+func offerBudget(size int64) int64 {
+	size = min(size, 1<<50)
+	return 16*size + min(1024*size, 4<<30) + 2*chunk.MaxSize
+}
 
 // replacedChunks lists the chunks of the files that a put under a tree replaces.
 func (a publisherAPI) replacedChunks(ctx context.Context, s *catalog.State, u *pb.Upload) (refs []chunk.Ref, err error) {

@@ -118,7 +118,7 @@ func (s *sealing) record(ctx context.Context, m *manifest.Manifest) error {
 	return err
 }
 
-// rehearse answers a dry run, and ends its upload.
+// rehearse answers a dry run.
 func (s *sealing) rehearse(ctx context.Context, m *manifest.Manifest) (err error) {
 	if m, err = s.merge(ctx, m, true); err != nil {
 		return err

@@ -7,28 +7,18 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"spate/coordinator/fleet"
 	"spate/coordinator/fsm"
 	"spate/internal/block"
 	"spate/internal/chunk"
 	"spate/internal/cluster"
 	"spate/internal/store"
 	"spate/proto/pb"
-)
-
-const (
-	progressEvery = 100 * time.Millisecond
-	// attendBeat is the longest silence on an Attend stream.
-	attendBeat = time.Second
-	eagerNodes = 100
 )
 
 // upload finds one of the caller's uploads, and keeps it from going idle until
@@ -193,74 +183,13 @@ func (c *coordinator) addChunk(ctx context.Context, upload uint64, ref chunk.Ref
 	return c.addChunks(ctx, upload, ref)
 }
 
-func (a publisherAPI) Attend(r *pb.UploadRequest, stream pb.Publisher_AttendServer) error {
-	ctx := stream.Context()
-	_, done, err := a.upload(ctx, r.Upload)
-	if err != nil {
-		return err
-	}
-	defer done()
-	tick := time.NewTicker(progressEvery)
-	defer tick.Stop()
-	var vigil fleet.Vigil
-	var sent *pb.Spread
-	var sentAt time.Time
-	for {
-		changed, sealed := a.fleet.Changed(), a.Catalog.Changed()
-		u, err := a.awake(ctx, r.Upload)
-		if err != nil {
-			return err
-		}
-		now := time.Now()
-		spread := vigil.Look(a.fleet, uploadSubject(u), now)
-		spread.Release = u.Release
-		if since := now.Sub(sentAt); spread.Ready || since > attendBeat || since >= progressEvery && !proto.Equal(spread, sent) {
-			if err := stream.Send(spread); err != nil || spread.Ready {
-				return err
-			}
-			sent, sentAt = spread, now
-		}
-		// Only a sealed upload can become ready. In a large fleet a look takes
-		// long and news never stops, so there the ticker has to do.
-		if u.Content == nil || nodeCount(spread) > eagerNodes {
-			changed = nil
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-changed:
-		case <-sealed:
-		case <-tick.C:
-		}
-	}
-}
-
-func nodeCount(spread *pb.Spread) (n int) {
-	for _, idc := range spread.Idcs {
-		n += len(idc.Nodes)
-	}
-	return n
-}
-
-// awake returns an upload, having woken it if it was idle.
-func (a publisherAPI) awake(ctx context.Context, id uint64) (*pb.Upload, error) {
-	u, err := fsm.OpenUpload(a.Catalog.State(), id)
-	if err == nil && u.IdleAt != nil {
-		_, err = a.propose(ctx, &pb.Command{Op: &pb.Command_SetIdle{SetIdle: &pb.SetIdle{Upload: id}}})
-	}
-	return u, err
-}
-
-func uploadSubject(u *pb.Upload) fleet.Subject {
-	return fleet.Subject{ID: cluster.ContentID(u.Id), Since: cluster.Seq(u.SealedSeq)}
-}
-
 func (a publisherAPI) Commit(ctx context.Context, r *pb.CommitRequest) (*pb.Outcome, error) {
-	if outcome := a.repeated(ctx); outcome != nil {
-		return outcome, nil
-	}
 	u, done, err := a.upload(ctx, r.Upload)
 	if err != nil {
+		// Asked only now, since an earlier try may end the upload at any moment.
+		if outcome := a.repeated(ctx); outcome != nil {
+			return outcome, nil
+		}
 		return nil, err
 	}
 	defer done()

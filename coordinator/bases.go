@@ -99,6 +99,16 @@ func neighbours(s *catalog.State, release, prefix name.Path) (versions []*pb.Ver
 	return versions[:min(len(versions), neighbourBases)]
 }
 
+// triedChunks lists the chunks that the earlier tries among u's bases brought.
+func triedChunks(s *catalog.State, u *pb.Upload) (refs []chunk.Ref) {
+	for _, base := range u.Bases {
+		if base.Number == 0 {
+			refs = append(refs, s.UploadChunks(cluster.ContentID(base.Id))...)
+		}
+	}
+	return refs
+}
+
 // baseChunks lists the chunks that a base lets a put point into.
 func (c *coordinator) baseChunks(ctx context.Context, s *catalog.State, base *pb.Base) ([]chunk.Ref, error) {
 	if base.Number == 0 {

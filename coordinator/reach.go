@@ -28,11 +28,7 @@ func (c *coordinator) reach(
 	}
 	usage := manifest.NewUsage(refs)
 	usage.AddWhole(s.UploadChunks(cluster.ContentID(u.Id)))
-	for _, base := range u.Bases {
-		if base.Number == 0 {
-			usage.AddWhole(s.UploadChunks(cluster.ContentID(base.Id)))
-		}
-	}
+	usage.AddWhole(triedChunks(s, u))
 	for _, base := range u.Bases {
 		v := baseVersion(s, base)
 		if v == nil {

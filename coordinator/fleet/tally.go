@@ -103,10 +103,15 @@ func (t *Tally) Save(keep func(release string) bool) error {
 	data, err := json.Marshal(&t.saved)
 	t.dirty = false
 	t.mu.Unlock()
-	if err != nil {
-		return err
+	if err == nil {
+		err = atomicfile.Write(t.path, data)
 	}
-	return atomicfile.Write(t.path, data)
+	if err != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.dirty = true
+	}
+	return err
 }
 
 func (t *Tally) add(node string, news []*pb.DownloadCount, table *iplib.Table) {
