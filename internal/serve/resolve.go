@@ -84,10 +84,11 @@ func (x *exchange) resolve(r *link.Request) (catalog.Target, bool) {
 		ok = ok && (target.Public() || target.Release.Name == string(opened))
 		return ok
 	}
-	// Another server may have sent the client for a version whose publication,
+	// Another coordinator may have told the client of a version whose publication,
 	// promotion or return is still on its way here. Every miss waits alike, or the
-	// time taken would tell a private or staged version from none.
-	if !find(state) && refusal == nil && r.Version != 0 {
+	// time taken would tell a private or staged version from none. A node need
+	// not wait: clients are sent to it only for versions that it knows.
+	if !find(state) && refusal == nil && r.Version != 0 && x.cfg.Redirector != nil && len(state.Coordinators()) > 1 {
 		x.awaitFeed(find)
 	}
 	switch {

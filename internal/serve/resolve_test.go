@@ -83,7 +83,14 @@ func TestAVersionThatArrivesWhileItIsWaitedForIsServed(t *testing.T) {
 				before(r, v)
 				l.Put(r, v)
 			}
-			server := build(t, l)
+			// Neither a node nor a cluster's only coordinator waits.
+			for _, role := range [][]func(*Config){nil, {chooser(func(Demand) []string { return nil }).use}} {
+				alone := build(t, l, role...)
+				alone.timeouts.feed = time.Hour
+				listen(t, alone).get(404, "/-/v/1/f")
+			}
+			l.Put(twoCoordinators...)
+			server := build(t, l, chooser(func(Demand) []string { return nil }).use)
 			server.timeouts.feed = time.Hour
 			w := listen(t, server).dial(request("/-/v/1/f"))
 			eventually(t, "the request waits", goroutineIn("awaitFeed"))
@@ -93,8 +100,11 @@ func TestAVersionThatArrivesWhileItIsWaitedForIsServed(t *testing.T) {
 	}
 }
 
+var twoCoordinators = []proto.Message{&pb.Member{Id: "a", Role: "coordinator"}, &pb.Member{Id: "b", Role: "coordinator"}}
+
 func TestWhatIsHiddenLooksLikeWhatNeverWas(t *testing.T) {
 	l := servetest.New(t)
+	l.Put(twoCoordinators...)
 	l.Publish("private", files{"d/a": []byte("secret")}, private)
 	l.Publish("staged", files{"d/a": []byte("secret")}, staged)
 	l.Publish("removed", files{"d/a": []byte("secret")}, func(r *pb.Release, v *pb.Version) { r.Live, v.RemovedAt = 0, v.CreatedAt })
