@@ -37,13 +37,18 @@ func (c *coordinator) makeRoom(ctx context.Context, size int64, err error) error
 	if (isNoRoom(err) || err != nil && c.Store.Failing() != "") && c.handOverForRoom(size) {
 		return c.notLeader()
 	}
-	if !isNoRoom(err) || !c.dropIdleUploads(ctx) {
+	if !isNoRoom(err) {
 		return err
 	}
+	// Room may come even with nothing to drop: another chunk of the same put may
+	// have just dropped it, and the store counts a write twice while it runs.
+	c.dropIdleUploads(ctx)
 	wait, cancel := context.WithTimeout(ctx, sweepWait)
 	defer cancel()
-	c.fleet.Await(wait, func() bool { return c.Store.Usage().Room >= size && c.shortOfRoom(size) == nil })
-	return status.Error(codes.Unavailable, "the coordinators are making room")
+	if !c.fleet.Await(wait, func() bool { return c.Store.Usage().Room >= size+c.Store.Pending() && c.shortOfRoom(size) == nil }) {
+		return err
+	}
+	return status.Error(codes.Unavailable, status.Convert(err).Message())
 }
 
 // handOverForRoom gives up the lead if a majority could take size bytes without
@@ -65,19 +70,16 @@ func (c *coordinator) handOverForRoom(size int64) bool {
 	return leader != c.Identity.ID()
 }
 
-// dropIdleUploads gives up what failed puts left for a later try, and reports
-// whether there was any. A put that filled the disks would otherwise keep all
-// others out until it expired.
-func (c *coordinator) dropIdleUploads(ctx context.Context) bool {
+// dropIdleUploads gives up what failed puts left for a later try. A put that
+// filled the disks would otherwise keep all others out until it expired.
+func (c *coordinator) dropIdleUploads(ctx context.Context) {
 	var idle []uint64
 	for u := range c.Catalog.State().Uploads() {
 		if u.IdleAt != nil {
 			idle = append(idle, u.Id)
 		}
 	}
-	if len(idle) == 0 || !c.try(ctx, "drop idle uploads", &pb.Command{Op: &pb.Command_Collect{Collect: &pb.Collect{Uploads: idle, Early: true}}}) {
-		return false
+	if len(idle) > 0 {
+		c.try(ctx, "drop idle uploads", &pb.Command{Op: &pb.Command_Collect{Collect: &pb.Collect{Uploads: idle, Early: true}}})
 	}
-	s := c.Catalog.State()
-	return slices.ContainsFunc(idle, func(id uint64) bool { return s.Upload(cluster.ContentID(id)) == nil })
 }

@@ -133,6 +133,7 @@ func TestPutThatDoesNotFitOnTheCoordinatorIsRefused(t *testing.T) {
 	stream.Stdin = struct{ *os.File }{source}
 	r, err := stream.Run(t.Context(), "put", "-", "stream")
 	o.check(refusal(r, err, "no room"))
+	o.says(`"spreads": *\[\]`, "status", "--json")
 	o.put("small", random("small", 12*mib))
 
 	free := o.fill(disk, 0)
