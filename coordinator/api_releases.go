@@ -40,7 +40,7 @@ func (a publisherAPI) Promote(ctx context.Context, r *pb.PromoteRequest) (*pb.Ou
 	}
 	if !r.Now && !r.At.AsTime().After(time.Now()) {
 		a.fleet.Await(ctx, func() bool { return !a.fleet.WarmingUp() })
-		if lacking := a.lackingIDCs(v, false); len(lacking) > 0 {
+		if lacking := a.lackingIDCs(v); len(lacking) > 0 {
 			return nil, status.Errorf(codes.FailedPrecondition,
 				"version %d of %q is not yet whole in %s; wait with `spate status --wait`, or add --now", v.Number, n, strings.Join(lacking, ", "))
 		}
@@ -48,12 +48,11 @@ func (a publisherAPI) Promote(ctx context.Context, r *pb.PromoteRequest) (*pb.Ou
 	return a.change(ctx, &pb.Command{Op: &pb.Command_Promote{Promote: &pb.PromoteRequest{Name: string(n), Version: v.Number, At: r.At, Now: r.Now}}})
 }
 
-// lackingIDCs lists the IDCs without a whole copy of v. With onlyUp, it leaves
-// out those in which nothing is on its way, since their nodes are down or full.
-func (c *coordinator) lackingIDCs(v *pb.Version, onlyUp bool) (idcs []string) {
+// lackingIDCs lists the IDCs without a whole copy of v.
+func (c *coordinator) lackingIDCs(v *pb.Version) (idcs []string) {
 	spread := c.fleet.Spread(versionSubject(v), 0)
 	for _, idc := range spread.Idcs {
-		if !idc.HasCopy && (!onlyUp || !spread.Complete) {
+		if !idc.HasCopy {
 			idcs = append(idcs, idc.Idc)
 		}
 	}

@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"sync"
@@ -8,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"spate/coordinator/fleet"
 	"spate/coordinator/fsm"
 	"spate/internal/cluster"
 	"spate/internal/name"
@@ -114,14 +116,23 @@ func (c *coordinator) keepProfiles(ctx context.Context) {
 
 // doChores collects, expires and promotes, each when its time comes.
 func (c *coordinator) doChores(ctx context.Context) {
+	var vigils map[fleet.Subject]*fleet.Vigil // of the promotions that are overdue
 	for ctx.Err() == nil {
 		changed, began := c.Catalog.Changed(), time.Now()
 		chores := fsm.Due(c.Catalog.State(), began)
 		// Due reads the whole catalog, so it gets a small share of the time.
 		rest := max(50*time.Since(began), 200*time.Millisecond)
 		done := true
+		earlier := vigils
+		vigils = map[fleet.Subject]*fleet.Vigil{}
 		for _, release := range chores.Promotions {
-			done = c.promoteScheduled(ctx, release) && done
+			v := c.Catalog.State().Version(name.Path(release.Name), cluster.Version(release.Schedule.Version))
+			if v == nil {
+				continue // the change that removed it starts the next round
+			}
+			subject := versionSubject(v)
+			vigils[subject] = cmp.Or(earlier[subject], new(fleet.Vigil))
+			done = c.promoteScheduled(ctx, release, v, vigils[subject]) && done
 		}
 		for _, collect := range chores.Collect {
 			done = c.try(ctx, "collect", &pb.Command{Op: &pb.Command_Collect{Collect: collect}}) && done
@@ -147,12 +158,12 @@ func (c *coordinator) doChores(ctx context.Context) {
 	}
 }
 
-// promoteScheduled waits, unless it was told not to, until every IDC that is up
-// has the version.
-func (c *coordinator) promoteScheduled(ctx context.Context, release *pb.Release) bool {
+// promoteScheduled waits, unless it was told not to, until every IDC has the
+// version, but no longer than a put would.
+func (c *coordinator) promoteScheduled(ctx context.Context, release *pb.Release, v *pb.Version, vigil *fleet.Vigil) bool {
 	schedule := release.Schedule
-	v := c.Catalog.State().Version(name.Path(release.Name), cluster.Version(schedule.Version))
-	if v == nil || !schedule.Now && (c.fleet.WarmingUp() || len(c.lackingIDCs(v, true)) > 0) {
+	spread := len(c.lackingIDCs(v)) == 0 || vigil.Look(c.fleet, versionSubject(v), time.Now()).Ready
+	if !schedule.Now && (c.fleet.WarmingUp() || !spread) {
 		return false
 	}
 	return c.try(ctx, "promote on schedule", &pb.Command{
