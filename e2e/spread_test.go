@@ -172,3 +172,15 @@ func TestCrowdOnAFileThatNoNodeHoldsYetBringsItInOnce(t *testing.T) {
 		s.finish(faster)
 	})
 }
+
+func TestFullNodeSendsClientsToACoordinatorThatIsUp(t *testing.T) {
+	shape := harness.Grid(3, 1, 1)
+	shape.Nodes[0].Flags = []string{"--quota", "1MiB"}
+	s := own(t, shape)
+	data := random("too large", 2*mib)
+	s.putFile(data, "large.bin")
+	s.Coordinators()[2].Kill()
+	s.eventually(func() error {
+		return together(40, 4, func(int) error { return gives(s.Nodes()[0].URL("large.bin"), data) })
+	})
+}

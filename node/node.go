@@ -5,7 +5,7 @@ package node
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
+	"slices"
 	"time"
 
 	"spate/internal/chunk"
@@ -117,6 +117,8 @@ func (n *node) elsewhere(v *pb.Version) (baseURL string, ok bool) {
 	if n.Load().Trouble == "" || n.Inventory.Complete(cluster.ContentID(v.Id)) {
 		return "", false
 	}
-	coordinators := n.Catalog.State().Coordinators()
-	return coordinators[rand.N(len(coordinators))].Profile.PublicUrls[0], true
+	// One that this node cannot hear may still be within the client's reach.
+	coordinators := sample(n.Catalog.State().Coordinators())
+	heard := slices.IndexFunc(coordinators, func(m *pb.Member) bool { return n.Uplink.Hears(m.Profile.Address) })
+	return coordinators[max(heard, 0)].Profile.PublicUrls[0], true
 }

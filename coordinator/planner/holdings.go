@@ -23,7 +23,11 @@ type place struct {
 
 func (c *piece) size() int64 { return int64(c.ref.Size) }
 
+// in searches the shorter list: a chunk can be in every one of very many small groups.
 func (c *piece) in(g *group) bool {
+	if len(g.pieces) < len(c.places) {
+		return slices.Contains(g.pieces, c)
+	}
 	return slices.ContainsFunc(c.places, func(pl place) bool { return pl.group == g })
 }
 

@@ -30,7 +30,7 @@ var safeguards = []safeguard{
 	{"check before serving", []edit{noChecksum}, directed("TestBadChunkNeverEnds"), "want it cut off"},
 	{"a changed file is not trusted", []edit{always("internal/store/read.go", "now.ModTime().Equal(e.checked.ModTime())")},
 		directed("TestBadChunkOnANode"), "served wrong bytes"},
-	{"MD5 at each hop", []edit{never("internal/store/write.go", "chunk.MD5(w.md5.Sum(nil)) != w.ref.MD5")},
+	{"MD5 at each hop", []edit{never("internal/store/write.go", "w.md5.Sum() != w.ref.MD5")},
 		directed("TestBadBytesAreNotStored"), "served wrong bytes"},
 	{"a receiver complains", []edit{{"internal/transfer/fetch.go", "f.complain(ctx)", ""}},
 		directed("TestBadBytesAreNotStored"), "idc1-1 has no good copy"},

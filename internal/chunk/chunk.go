@@ -3,7 +3,6 @@
 package chunk
 
 import (
-	"crypto/md5"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -20,9 +19,6 @@ var ErrCorrupt = errors.New("checksum mismatch")
 // two inputs with one MD5 are easy to make.
 type ID [sha256.Size]byte
 
-// MD5 is the checksum that every hop checks.
-type MD5 [md5.Size]byte
-
 // Ref is all that a receiver needs to ask for a chunk and to check it.
 type Ref struct {
 	ID   ID
@@ -32,7 +28,9 @@ type Ref struct {
 
 // Sum describes data as a chunk.
 func Sum(data []byte) Ref {
-	return Ref{ID: sha256.Sum256(data), MD5: md5.Sum(data), Size: uint32(len(data))}
+	var check MD5Writer
+	check.Add(data)
+	return Ref{ID: sha256.Sum256(data), MD5: check.Sum(), Size: uint32(len(data))}
 }
 
 // ParseID reads the form that String writes.

@@ -25,7 +25,9 @@ const (
 	mib = 1 << 20
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/minio/md5-simd.(*md5Server).process"))
+}
 
 // put packs data as a stream, checks that it reads back, and says how many
 // bytes were new.

@@ -62,6 +62,24 @@ func (s *Store) note(change func(boltfile.Tx) error) {
 	}
 }
 
+// record writes the records of new chunks. Nothing waits for it, since Open
+// adopts a chunk that has none.
+func (s *Store) record() {
+	// Read inside the transaction, so that they cannot overwrite newer ones.
+	s.note(func(tx boltfile.Tx) error {
+		s.mu.Lock()
+		var records []record
+		for _, id := range s.unrecorded {
+			if e := s.chunks[id]; e != nil {
+				records = append(records, e.record)
+			}
+		}
+		s.unrecorded = nil
+		s.mu.Unlock()
+		return putRecords(tx, records)
+	})
+}
+
 func (s *Store) makeDirs() error {
 	if err := os.RemoveAll(filepath.Join(s.dir, tempDir)); err != nil {
 		return err

@@ -9,6 +9,8 @@ import (
 
 const (
 	upkeepEvery = 5 * time.Second
+	// recordDelay gathers the records of many chunks into one transaction.
+	recordDelay = 250 * time.Millisecond
 	// scrubStep is the bytes that the scrub reads at each upkeep: about 400 GiB
 	// a day, or a few percent of one disk's time.
 	scrubStep = 3 * chunk.MaxSize
@@ -18,16 +20,26 @@ const (
 	listCost = 1000
 )
 
-// Run looks after the store until ctx ends. It closes idle files, notices
-// deleted ones, and slowly checks the chunks that nobody reads.
+// Run looks after the store until ctx ends. It records new chunks, closes idle
+// files, notices deleted ones, and slowly checks the chunks that nobody reads.
 func (s *Store) Run(ctx context.Context) {
 	tick := time.NewTicker(upkeepEvery)
 	defer tick.Stop()
 	var unscrubbed []chunk.ID
-	for credit := 0; ; credit += listCost {
+	var recordDue <-chan time.Time
+	for credit := 0; ; {
 		select {
 		case <-ctx.Done():
 			return
+		case <-s.toRecord:
+			if recordDue == nil {
+				recordDue = time.After(recordDelay)
+			}
+			continue
+		case <-recordDue:
+			recordDue = nil
+			s.record()
+			continue
 		case <-tick.C:
 		}
 		s.closeHandles(2 * upkeepEvery)
@@ -41,7 +53,7 @@ func (s *Store) Run(ctx context.Context) {
 				unscrubbed = ids
 			}
 		}
-		unscrubbed = s.scrub(unscrubbed)
+		unscrubbed, credit = s.scrub(unscrubbed), credit+listCost
 	}
 }
 

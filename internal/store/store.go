@@ -13,6 +13,7 @@ import (
 
 	"spate/internal/boltfile"
 	"spate/internal/chunk"
+	"spate/internal/notify"
 )
 
 // ErrMissing means that the store has no good copy of a chunk.
@@ -32,13 +33,16 @@ type Store struct {
 	// packing lets a chunk be compressed once however many ask for it.
 	packing [256]sync.Mutex
 
-	mu       sync.RWMutex
-	chunks   map[chunk.ID]*entry
-	open     map[chunk.ID]*entry // those with a cached handle
-	stored   int64
-	reserved int64 // for writes in progress
-	failure  error // of the last write that the disk refused
-	failedAt time.Time
+	toRecord notify.Flag
+
+	mu         sync.RWMutex
+	unrecorded []chunk.ID // stored, but not yet in the database
+	chunks     map[chunk.ID]*entry
+	open       map[chunk.ID]*entry // those with a cached handle
+	stored     int64
+	reserved   int64 // for writes in progress
+	failure    error // of the last write that the disk refused
+	failedAt   time.Time
 }
 
 // entry is a chunk that is on disk.
@@ -54,7 +58,7 @@ type entry struct {
 
 // Open opens the store in dir. A quota of 0 leaves only the disk's own limit.
 func Open(dir string, quota int64, log *slog.Logger) (*Store, error) {
-	s := &Store{dir: dir, quota: quota, log: log, onChange: func(chunk.ID) {}, open: map[chunk.ID]*entry{}}
+	s := &Store{dir: dir, quota: quota, log: log, onChange: func(chunk.ID) {}, toRecord: notify.NewFlag(), open: map[chunk.ID]*entry{}}
 	if err := s.makeDirs(); err != nil {
 		return nil, fmt.Errorf("open chunk store: %w", err)
 	}
@@ -75,6 +79,7 @@ func (s *Store) OnChange(f func(chunk.ID)) { s.onChange = f }
 // Close closes the store. Handles that are out stay usable.
 func (s *Store) Close() error {
 	s.closeHandles(0)
+	s.record()
 	return s.db.Close()
 }
 

@@ -1,10 +1,8 @@
 package store
 
 import (
-	"crypto/md5"
 	"errors"
 	"fmt"
-	"hash"
 	"hash/crc32"
 	"os"
 	"path/filepath"
@@ -18,7 +16,7 @@ import (
 )
 
 // WriteStep is the size of write that suits a Writer.
-const WriteStep = 2 << 20
+const WriteStep = chunk.SumStep
 
 // directAlign is what a write that bypasses the page cache is aligned to.
 const directAlign = 4096
@@ -48,7 +46,7 @@ type Writer struct {
 	store   *Store
 	ref     chunk.Ref
 	file    *os.File
-	md5     hash.Hash
+	md5     chunk.MD5Writer
 	crc     uint32
 	written int64
 	direct  bool // its writes bypass the page cache
@@ -64,7 +62,7 @@ func (s *Store) Create(ref chunk.Ref) (*Writer, error) {
 		s.unreserve(int64(ref.Size))
 		return nil, s.refused(err)
 	}
-	return &Writer{store: s, ref: ref, file: f, md5: md5.New()}, nil
+	return &Writer{store: s, ref: ref, file: f}, nil
 }
 
 func (s *Store) createTemp() (*os.File, error) {
@@ -84,7 +82,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 		if err := w.write(step); err != nil {
 			return 0, w.store.refused(err)
 		}
-		w.md5.Write(step)
+		w.md5.Add(step)
 		w.crc = crc32.Update(w.crc, castagnoli, step)
 	}
 	return len(p), nil
@@ -111,7 +109,7 @@ func (w *Writer) write(p []byte) error {
 // replaces any copy that is there, since that one may have gone bad unnoticed.
 func (w *Writer) Commit(extras Extras) error {
 	s, id := w.store, w.ref.ID
-	if w.written != int64(w.ref.Size) || chunk.MD5(w.md5.Sum(nil)) != w.ref.MD5 {
+	if w.written != int64(w.ref.Size) || w.md5.Sum() != w.ref.MD5 {
 		return fmt.Errorf("chunk %s: %w", id.Short(), chunk.ErrCorrupt)
 	}
 	if extras.Packed != nil {
@@ -137,15 +135,13 @@ func (w *Writer) install(extras Extras) error {
 		return err
 	}
 	w.file = nil
-	s.note(func(tx boltfile.Tx) error {
-		if len(extras.Blocks) == 0 {
-			return putRecord(tx, e.record)
-		}
-		return errors.Join(putRecord(tx, e.record), tx.Put(blockBucket, id[:], extras.Blocks))
-	})
+	if len(extras.Blocks) > 0 {
+		s.note(func(tx boltfile.Tx) error { return tx.Put(blockBucket, id[:], extras.Blocks) })
+	}
+	defer s.toRecord.Raise()
 	s.mu.Lock()
 	old := s.chunks[id]
-	s.chunks[id] = e
+	s.chunks[id], s.unrecorded = e, append(s.unrecorded, id)
 	if old == nil {
 		s.stored += int64(w.ref.Size)
 	}

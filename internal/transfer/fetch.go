@@ -129,6 +129,10 @@ func (f *fetch) run(ctx context.Context) error {
 // it comes.
 func (f *fetch) receive(body io.Reader, data []byte, zstd bool) error {
 	passed, stored, passedAt := 0, 0, time.Now()
+	storeStep := store.WriteStep
+	if len(data) < storeStep { // or all the work would wait for the last byte
+		storeStep = step
+	}
 	for filled := 0; filled < len(data); {
 		n, err := body.Read(data[filled:min(passed+step, len(data))])
 		filled += n
@@ -142,7 +146,7 @@ func (f *fetch) receive(body io.Reader, data []byte, zstd bool) error {
 		f.watchdog.Reset(f.patience())
 		f.spool.publish(func(s *spoolState) { s.filled = filled })
 		passed, passedAt = filled, time.Now()
-		if upTo := min(stored+store.WriteStep, len(data)); !zstd && filled >= upTo {
+		if upTo := min(stored+storeStep, len(data)); !zstd && filled >= upTo {
 			if filled == len(data) {
 				upTo = filled
 			}

@@ -24,8 +24,9 @@ const twinPatience = 8 * time.Second
 var errRenewed = errors.New("certificate renewed")
 
 type session struct {
-	conn *grpc.ClientConn
-	wake notify.Flag
+	address string
+	conn    *grpc.ClientConn
+	wake    notify.Flag
 	// Guarded by Uplink.mu.
 	pending  *pb.Report
 	answered bool
@@ -78,7 +79,7 @@ func (u *Uplink) converse(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	s, end := u.begin(conn)
+	s, end := u.begin(address, conn)
 	defer end()
 	group.Go(func() error { return u.report(ctx, s, stream) })
 	group.Go(func() error {
@@ -115,8 +116,8 @@ func (u *Uplink) Renew(ctx context.Context, conn *grpc.ClientConn) bool {
 	return !u.cfg.Identity.NeedsRenewal(time.Now()) // or clocks differ, and this would never end
 }
 
-func (u *Uplink) begin(conn *grpc.ClientConn) (s *session, end func()) {
-	s = &session{conn: conn, wake: notify.NewFlag(), pending: new(pb.Report)}
+func (u *Uplink) begin(address string, conn *grpc.ClientConn) (s *session, end func()) {
+	s = &session{address: address, conn: conn, wake: notify.NewFlag(), pending: new(pb.Report)}
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.sessions[s] = struct{}{}

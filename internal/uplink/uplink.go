@@ -151,6 +151,19 @@ func (u *Uplink) Coordinator() (conn *grpc.ClientConn, leader bool) {
 	return nil, false
 }
 
+// Hears reports whether the coordinator at address has answered in a session
+// that is still open.
+func (u *Uplink) Hears(address string) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for s := range u.sessions {
+		if s.address == address && s.answered {
+			return true
+		}
+	}
+	return false
+}
+
 // heed takes in a directive, and reports whether its orders are to be obeyed.
 func (u *Uplink) heed(s *session, d *pb.Directive) bool {
 	u.mu.Lock()
