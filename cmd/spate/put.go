@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"spate/internal/chunk"
 	"spate/internal/client"
 	"spate/internal/manifest"
 	"spate/internal/name"
@@ -21,9 +22,15 @@ import (
 	"spate/proto/pb"
 )
 
-// putGCPercent lowers the peak for a tree of many files by about a quarter. The
-// extra collections do not show beside the hashing.
-const putGCPercent = 25
+// gcPercent collects often, which lowers the peak for a tree of many files by
+// about a quarter and does not show beside the hashing. For one small file it
+// would be a sixth of the time, with nothing to free.
+func gcPercent(src pack.Source) int {
+	if !src.IsTree() && src.Size() >= 0 && src.Size() <= chunk.MaxSize {
+		return -1
+	}
+	return 25
+}
 
 func (a *app) putCommand() *cobra.Command {
 	var opts client.PutOptions
@@ -54,9 +61,6 @@ DEST defaults to SRC's base name; for a file, a DEST that ends in / means "into"
 		if len(args) > 1 && args[1] == "" { // An unset shell variable must not publish under another name.
 			return usagef("DEST is empty: leave it out to use SRC's base name")
 		}
-		if os.Getenv("GOGC") == "" {
-			defer debug.SetGCPercent(debug.SetGCPercent(putGCPercent))
-		}
 		switch {
 		case private:
 			opts.Privacy = pb.Privacy_PRIVACY_PRIVATE
@@ -71,6 +75,9 @@ DEST defaults to SRC's base name; for a file, a DEST that ends in / means "into"
 		}
 		if opts.Name, err = destination(args[0], optional(args, 1), src.IsTree()); err != nil {
 			return err
+		}
+		if os.Getenv("GOGC") == "" {
+			defer debug.SetGCPercent(debug.SetGCPercent(gcPercent(src)))
 		}
 		return a.put(ctx, c, src, opts)
 	}))
