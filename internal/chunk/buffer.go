@@ -21,13 +21,13 @@ var spare struct {
 	trimming bool // a timer is set
 }
 
-// GetBuffer returns a buffer with arbitrary contents.
+// GetBuffer returns a buffer with arbitrary contents. Only PutBuffer frees it.
 func GetBuffer() *Buffer {
 	spare.Lock()
 	top := len(spare.stack) - 1
 	if top < 0 {
 		spare.Unlock()
-		return new(Buffer)
+		return allocate()
 	}
 	defer spare.Unlock()
 	b := spare.stack[top]
@@ -59,6 +59,9 @@ func PutBuffer(b *Buffer) {
 func trimBuffers() {
 	spare.Lock()
 	defer spare.Unlock()
+	for _, b := range spare.stack[:spare.unused] {
+		free(b)
+	}
 	spare.stack = slices.Delete(spare.stack, 0, spare.unused)
 	spare.unused, spare.trimming = len(spare.stack), len(spare.stack) > 0
 	if spare.trimming {

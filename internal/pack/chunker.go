@@ -94,6 +94,13 @@ func (c *chunker) flush(ctx context.Context) {
 	})
 }
 
+// discard drops the open chunk, if there is one.
+func (c *chunker) discard() {
+	if c.open != nil {
+		chunk.PutBuffer(c.open.buf)
+	}
+}
+
 // refs returns the chunks by their numbers in the index, once all are stored.
 func (c *chunker) refs() []chunk.Ref {
 	offered := c.index.chunks[:len(c.index.chunks)-len(c.closed)]

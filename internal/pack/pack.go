@@ -49,6 +49,7 @@ func Pack(ctx context.Context, src Source, sink Sink) (*manifest.Manifest, error
 	g.Go(func() error { return hashLargeFiles(ctx, files, read, hashed) })
 	g.Go(func() error { return p.run(ctx, src, hashed, free) })
 	if err := g.Wait(); err != nil {
+		p.out.discard()
 		return nil, err
 	}
 	return p.manifest(src), nil
