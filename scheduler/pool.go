@@ -142,11 +142,13 @@ func (p *pool) take(b *band, q *query) (member, bool) {
 }
 
 // appendOthers fills urls to its capacity with members that are not yet in it.
+// It looks at only a few, or a fleet behind one address, or with few holders of
+// the version, would be searched whole for every redirect.
 func (p *pool) appendOthers(urls []string, b *band, q *query) []string {
 	at := b.position()
-	for i := 0; i < len(b.entries) && len(urls) < cap(urls); i++ {
+	for i := 0; i < min(len(b.entries), 4*cap(urls)) && len(urls) < cap(urls); i++ {
 		m := p.members[b.entries[(at+i)%len(b.entries)].member]
-		if m.serves(q) && !slices.Contains(urls, m.base) {
+		if !slices.Contains(urls, m.base) && m.serves(q) {
 			urls = append(urls, m.base)
 		}
 	}

@@ -93,7 +93,7 @@ func spateRedirects(ctx context.Context, c *cluster) (sample, error) {
 		if err := fleet.checkUp(ctx); err != nil {
 			return err
 		}
-		return c.checkRedirects(ctx, coordinator.HTTPAddress(), "http://"+fleet.address+"/-/v/1/")
+		return c.checkRedirects(ctx, coordinator.HTTPAddress(), standInURL)
 	}
 	if err := harness.Until(ctx, check); err != nil {
 		return nil, err
@@ -121,7 +121,7 @@ func (t *trial) checkRedirects(ctx context.Context, address, wantPrefix string) 
 		}
 		response.Body.Close()
 		to := response.Header.Get("Location")
-		if response.StatusCode != http.StatusFound || !strings.HasPrefix(to, wantPrefix) || !strings.HasSuffix(to, file) {
+		if response.StatusCode != http.StatusFound || !strings.HasPrefix(to, wantPrefix) || !strings.HasSuffix(to, "/-/v/1"+file) {
 			return fmt.Errorf("GET %s as %s: %s to %q, want a redirect to %s", file, from, response.Status, to, wantPrefix)
 		}
 	}

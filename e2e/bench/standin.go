@@ -26,6 +26,9 @@ import (
 	"spate/proto/pb"
 )
 
+// standInURL begins every stand-in's public URL, which is never dialled.
+const standInURL = "http://stand-in-"
+
 var regions = []string{"CN-BJ", "CN-SH", "CN-GD", "CN-ZJ", "CN-JS", "CN-SC", "CN-HB", "CN-SD", "CN-HA", "CN-LN"}
 
 // A fleet is nodes as a coordinator sees them: each has joined, has its own
@@ -85,7 +88,7 @@ func (f *fleet) join(ctx context.Context, joiner *api, i int) error {
 	idc := i / 10
 	profile := &pb.Profile{
 		Name: fmt.Sprintf("stand-in-%d", i), Address: f.address, HttpAddress: f.address,
-		PublicUrls: []string{"http://" + f.address}, Capacity: int64(10 * lab.Gbit),
+		PublicUrls: []string{fmt.Sprintf("%s%d.test", standInURL, i)}, Capacity: int64(10 * lab.Gbit),
 		Idc: fmt.Sprintf("idc%d", idc), Carriers: []string{string(carriers[idc%len(carriers)])}, Region: regions[idc%len(regions)],
 	}
 	dir := filepath.Join(f.dir, profile.Name)

@@ -12,59 +12,70 @@ type Buffer = [MaxSize]byte
 // bufferLife is about how long an unused buffer is kept.
 const bufferLife = 20 * time.Second
 
-// spare is a stack of unused buffers. A sync.Pool would strand one on each
+// Only the part of a buffer that has been written takes memory, so those for
+// short contents, such as compressed chunks, are kept apart.
+var whole, half spares
+
+// GetBuffer returns a buffer with arbitrary contents. Only PutBuffer frees it.
+func GetBuffer() *Buffer { return whole.get() }
+
+// PutBuffer recycles b. No slice of it may be used afterwards.
+func PutBuffer(b *Buffer) { whole.put(b) }
+
+// Borrow returns room for size bytes, to be used until giveBack is called. A
+// small chunk takes only its own size, so that many can be in flight.
+func Borrow(size int) (p []byte, giveBack func()) {
+	from := &whole
+	switch {
+	case size < 256<<10:
+		return make([]byte, size), func() {}
+	case size <= MaxSize/2:
+		from = &half
+	}
+	b := from.get()
+	return b[:size], func() { from.put(b) }
+}
+
+// spares is a stack of unused buffers. A sync.Pool would strand one on each
 // core, and drop them all whenever the collector runs twice.
-var spare struct {
-	sync.Mutex
+type spares struct {
+	mu       sync.Mutex
 	stack    []*Buffer
 	unused   int  // how many at the bottom have lain there since the last trim
 	trimming bool // a timer is set
 }
 
-// GetBuffer returns a buffer with arbitrary contents. Only PutBuffer frees it.
-func GetBuffer() *Buffer {
-	spare.Lock()
-	top := len(spare.stack) - 1
+func (s *spares) get() *Buffer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	top := len(s.stack) - 1
 	if top < 0 {
-		spare.Unlock()
 		return allocate()
 	}
-	defer spare.Unlock()
-	b := spare.stack[top]
-	spare.stack, spare.unused = slices.Delete(spare.stack, top, top+1), min(spare.unused, top)
+	b := s.stack[top]
+	s.stack, s.unused = slices.Delete(s.stack, top, top+1), min(s.unused, top)
 	return b
 }
 
-// Borrow returns room for size bytes, to be used until giveBack is called. A
-// small chunk takes only its own size, so that many can be in flight.
-func Borrow(size int) (p []byte, giveBack func()) {
-	if size < 256<<10 {
-		return make([]byte, size), func() {}
-	}
-	b := GetBuffer()
-	return b[:size], func() { PutBuffer(b) }
-}
-
-// PutBuffer recycles b. No slice of it may be used afterwards.
-func PutBuffer(b *Buffer) {
-	spare.Lock()
-	defer spare.Unlock()
-	spare.stack = append(spare.stack, b)
-	if !spare.trimming {
-		spare.trimming = true
-		time.AfterFunc(bufferLife, trimBuffers)
+func (s *spares) put(b *Buffer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stack = append(s.stack, b)
+	if !s.trimming {
+		s.trimming = true
+		time.AfterFunc(bufferLife, s.trim)
 	}
 }
 
-func trimBuffers() {
-	spare.Lock()
-	defer spare.Unlock()
-	for _, b := range spare.stack[:spare.unused] {
+func (s *spares) trim() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range s.stack[:s.unused] {
 		free(b)
 	}
-	spare.stack = slices.Delete(spare.stack, 0, spare.unused)
-	spare.unused, spare.trimming = len(spare.stack), len(spare.stack) > 0
-	if spare.trimming {
-		time.AfterFunc(bufferLife, trimBuffers)
+	s.stack = slices.Delete(s.stack, 0, s.unused)
+	s.unused, s.trimming = len(s.stack), len(s.stack) > 0
+	if s.trimming {
+		time.AfterFunc(bufferLife, s.trim)
 	}
 }
