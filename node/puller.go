@@ -163,7 +163,9 @@ func (p *puller) begin(j job, request transfer.Request) (pull func()) {
 	p.started.Raise()
 	return func() {
 		defer cancel()
+		began := time.Now()
 		state := p.outcome(ctx, p.fetch(ctx, request))
+		p.Log.Debug("transfer", "chunk", j.chunk.Short(), "from", request.Address, "bytes", progress.moved.Load(), "took", time.Since(began), "state", state.String())
 		p.end(j, progress.moved.Load(), state)
 	}
 }

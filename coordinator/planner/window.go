@@ -54,8 +54,9 @@ func (l *link) minStreams() int { return min(2+int(l.lag/(20*time.Millisecond)),
 
 // window covers the time that it takes to learn of an end and start another.
 // It is generous, so that a rate which it limits grows from sample to sample.
+// It shrinks with the chunks: among many streams, one can starve for seconds.
 func (l *link) window() float64 {
-	return baseWindow + l.received.peak*(3*l.lag+100*time.Millisecond).Seconds()
+	return baseWindow*l.shrink + l.received.peak*(3*l.lag+100*time.Millisecond).Seconds()
 }
 
 // left estimates the wire bytes that an entry has yet to bring.
