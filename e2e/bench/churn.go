@@ -11,8 +11,6 @@ import (
 	"spate/proto/pb"
 )
 
-const churnSize = 64 * mib
-
 // churn publishes drafts of its own, and takes the payload for the fresh file.
 func churn(ctx context.Context, c *cluster) (sample, error) {
 	if err := c.set(ctx, "retain.hold", "0s"); err != nil {
@@ -22,7 +20,7 @@ func churn(ctx context.Context, c *cluster) (sample, error) {
 	var latest *payload
 	var versions [][]span
 	s, err := c.timed(ctx, func(ctx context.Context) (_ sample, err error) {
-		d, total := newDraft(c.scale.of(churnSize)), time.Duration(0)
+		d, total := newDraft(int(c.payload.size)), time.Duration(0)
 		for range 1 + c.scale.of(100) {
 			if latest, err = d.save(filepath.Join(c.dir, name)); err != nil {
 				return nil, err

@@ -43,8 +43,15 @@ var sizeScenarios = []scenario{
 		}),
 	},
 	{
-		name: "churn", about: "100 updates of a 64 MiB file, each of 20 edits of 128 KiB, with no hold on old versions",
-		payload:  randomFile(churnSize),
+		name: "churn", about: "100 updates of a 256 MiB file, each of 20 edits of 128 KiB, with no hold on old versions",
+		payload:  randomFile(largeSize),
+		entrants: entrants{spate: onLoopback(harness.Grid(1, 1, 2), churn)},
+		targets:  []target{atMost(diskOverUse, 1.5), atLeast(speedKept, 0.9)},
+		timeout:  8 * time.Minute,
+	},
+	{
+		name: "heavy-churn", about: "the same edits in a file of 64 MiB",
+		payload:  randomFile(64 * mib),
 		entrants: entrants{spate: onLoopback(harness.Grid(1, 1, 2), churn)},
 		targets:  []target{atMost(diskOverUse, 1.5), atLeast(speedKept, 0.9)},
 		timeout:  8 * time.Minute,
