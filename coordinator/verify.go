@@ -135,9 +135,10 @@ func (s *sealing) holdsFile(k knownFile) bool {
 func (s *sealing) checkDigests(ctx context.Context, m *manifest.Manifest, files []*manifest.File) error {
 	readers, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
+	bufferSize := min(m.Size()+1, 256<<10)
 	for range min(runtime.GOMAXPROCS(0), len(files), 8) {
 		readers.Go(func() error {
-			buf := make([]byte, 256<<10)
+			buf := make([]byte, bufferSize)
 			for i := next.Add(1) - 1; i < int64(len(files)); i = next.Add(1) - 1 {
 				if err := s.checkDigest(ctx, m, files[i], buf); err != nil {
 					return err

@@ -30,6 +30,8 @@ type sourceJSON struct {
 	Unchanged int64   `json:"unchanged"`
 	Seconds   float64 `json:"seconds"`
 	RequestID string  `json:"request_id"`
+
+	versionSize int64 // more than Size for a put into a tree
 }
 
 func sourceOf(p name.Path, r *client.Receipt) sourceJSON {
@@ -39,7 +41,7 @@ func sourceOf(p name.Path, r *client.Receipt) sourceJSON {
 		Tree: r.Tree, Files: r.Files, Size: r.Size, SHA256: r.SHA256.String(),
 		Reused: r.Reused, NewBytes: r.NewBytes, SentBytes: r.SentBytes,
 		Added: d.GetAdded(), Changed: d.GetChanged(), Removed: d.GetRemoved(), Unchanged: d.GetUnchanged(),
-		Seconds: r.Elapsed.Seconds(), RequestID: r.RequestID,
+		Seconds: r.Elapsed.Seconds(), RequestID: r.RequestID, versionSize: r.Seal.GetContent().GetSize(),
 	}
 }
 
@@ -59,12 +61,12 @@ func (s sourceJSON) addTo(t *screen.Table, sent string) {
 	t.Add(sent, traffic)
 }
 
-// ofSize writes bytes, and their ratio to the source's size.
+// ofSize writes bytes, and their ratio to the version's size.
 func (s sourceJSON) ofSize(bytes int64) (amount, copies string) {
-	if s.Size == 0 {
+	if s.versionSize == 0 {
 		return size(bytes), "-"
 	}
-	return size(bytes), fmt.Sprintf("%.3f", float64(bytes)/float64(s.Size))
+	return size(bytes), fmt.Sprintf("%.3f", float64(bytes)/float64(s.versionSize))
 }
 
 type receiptJSON struct {
