@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "spate/internal/seeded"
 )
 
 func TestSpellingsOfOneCarrierAreEqual(t *testing.T) {

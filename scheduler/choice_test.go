@@ -13,6 +13,7 @@ import (
 	"spate/internal/catalog"
 	"spate/internal/cluster"
 	"spate/internal/manifest"
+	_ "spate/internal/seeded"
 	"spate/iplib"
 	"spate/proto/pb"
 )

@@ -11,6 +11,7 @@ import (
 
 	"spate/internal/chunk"
 	"spate/internal/cluster"
+	_ "spate/internal/seeded"
 )
 
 // model is a plain account of a small cluster, against which every order and

@@ -18,6 +18,7 @@ import (
 	"spate/internal/name"
 	"spate/internal/pack"
 	"spate/internal/pack/packtest"
+	_ "spate/internal/seeded"
 )
 
 // slice returns a file made of the given extents of one chunk.

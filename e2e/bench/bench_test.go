@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"spate/e2e/harness"
+	_ "spate/internal/seeded"
 )
 
 func TestDraftsMatchEditsOfPlainBytes(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"spate/internal/chunk"
+	_ "spate/internal/seeded"
 )
 
 func random(seed byte, size int) []byte {

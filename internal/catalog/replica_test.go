@@ -13,6 +13,7 @@ import (
 
 	"spate/internal/chunk"
 	"spate/internal/cluster"
+	_ "spate/internal/seeded"
 	"spate/proto/pb"
 )
 

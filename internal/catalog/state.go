@@ -83,7 +83,9 @@ func (s *State) Diff(to *State) *pb.Change {
 		return true
 	})
 	to.tree.Scan(func(e entry) bool {
-		if old := s.get(e.key); old == nil || !proto.Equal(old, e.record) {
+		// Deleting an upload takes all its chunks with it.
+		orphan := e.key.table == tableUploadChunk && to.Upload(cluster.ContentID(e.key.owner)) == nil
+		if old := s.get(e.key); old == nil || !proto.Equal(old, e.record) || orphan {
 			c.Put = append(c.Put, e.record)
 		}
 		return true

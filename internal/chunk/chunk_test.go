@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "spate/internal/seeded"
 )
 
 func random(size int) []byte {

@@ -16,6 +16,7 @@ import (
 
 	"spate/internal/cluster"
 	"spate/internal/link"
+	_ "spate/internal/seeded"
 )
 
 func TestLargeFileComesFromSeveralNodesAtOnce(t *testing.T) {

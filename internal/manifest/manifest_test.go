@@ -14,6 +14,7 @@ import (
 
 	"spate/internal/chunk"
 	"spate/internal/name"
+	_ "spate/internal/seeded"
 	"spate/proto/pb"
 )
 

@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	"pgregory.net/rapid"
+
+	_ "spate/internal/seeded"
 )
 
 func TestParseAcceptsAwkwardNames(t *testing.T) {

@@ -21,6 +21,7 @@ import (
 	"spate/internal/chunk"
 	"spate/internal/link"
 	"spate/internal/name"
+	_ "spate/internal/seeded"
 	"spate/internal/serve/servetest"
 	"spate/proto/pb"
 )

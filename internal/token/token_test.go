@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"spate/internal/pki"
+	_ "spate/internal/seeded"
 )
 
 func example() Token {

@@ -15,6 +15,7 @@ import (
 
 	"spate/internal/cluster"
 	"spate/internal/pki/pkitest"
+	_ "spate/internal/seeded"
 )
 
 func TestBytesArriveWholeWhateverTheSizes(t *testing.T) {
