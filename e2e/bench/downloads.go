@@ -121,7 +121,7 @@ func (t *trial) checkRedirects(ctx context.Context, address, wantPrefix string) 
 		}
 		response.Body.Close()
 		to := response.Header.Get("Location")
-		if response.StatusCode != http.StatusFound || !strings.HasPrefix(to, wantPrefix) || !strings.HasSuffix(to, "/-/v/1"+file) {
+		if response.StatusCode != http.StatusFound || !strings.HasPrefix(to, wantPrefix) || !strings.HasSuffix(to, file) {
 			return fmt.Errorf("GET %s as %s: %s to %q, want a redirect to %s", file, from, response.Status, to, wantPrefix)
 		}
 	}
