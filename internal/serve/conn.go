@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -127,6 +128,11 @@ func (c *conn) exchange() bool {
 		x.record()
 	} else {
 		c.handle(x)
+	}
+	// Under load, let the other connections get this far too. Answers then leave
+	// in bursts, and a reader on this machine, such as a proxy, is woken once for each.
+	if x.w.status == http.StatusFound {
+		runtime.Gosched()
 	}
 	reusable := x.w.end()
 	if unread && c.socket.SetReadDeadline(time.Now().Add(lingerFor)) == nil {
