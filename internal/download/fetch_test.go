@@ -63,7 +63,7 @@ func TestOneFaultyNodeIsLeftBehind(t *testing.T) {
 	}{
 		"breaks off":  {breakAfter(700), quick},
 		"stalls":      {hangAfter(700), stalls},
-		"is outpaced": {hangAfter(700), slow},
+		"is outpaced": {hangAfter(0), slow},
 		"fails":       {answer(http.StatusInternalServerError), quick},
 		"is behind":   {answer(http.StatusNotFound), quick},
 		"lies":        {wrongBytes, quick},
@@ -74,7 +74,11 @@ func TestOneFaultyNodeIsLeftBehind(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			files := smallTree(20)
-			files["big"] = bigFile()[""]
+			// Outpacing needs a rival that has sent as much. If the hanging node got
+			// every part of a big file, only the stall limit, which is off, would end it.
+			if test.timing != slow {
+				files["big"] = bigFile()[""]
+			}
 			c := newCluster(t, 2, files)
 			c.nodes[0].inject(test.fault)
 			c.fetch(t, t.TempDir(), Options{timing: test.timing})

@@ -20,7 +20,7 @@ type server struct {
 	failures int       // in a row
 	resting  time.Time // it gets no request before this
 	took     time.Duration
-	length   int64 // took and length describe its last complete answer
+	length   int64 // took and length describe the last of its longer complete answers
 }
 
 // servers decides where each request goes. Nodes are asked directly; the origin,
@@ -105,7 +105,11 @@ func (ss *servers) release(s *server, length int64, took time.Duration) {
 	defer ss.mu.Unlock()
 	s.busy--
 	if length > 0 {
-		s.failures, s.length, s.took = 0, length, took
+		s.failures = 0
+	}
+	// A short answer is mostly latency, and would make the server look slow at long ones.
+	if length > s.length/2 {
+		s.length, s.took = length, took
 	}
 }
 
