@@ -3,6 +3,9 @@
 package harness
 
 import (
+	"context"
+	"flag"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -15,6 +18,49 @@ import (
 func Main(m *testing.M) {
 	defer Cleanup()
 	m.Run()
+}
+
+// Shared is a cluster that a package's tests have in common.
+type Shared struct {
+	start   func() error
+	cluster *Cluster
+}
+
+// Share returns a cluster that starts on first use.
+func Share(shape Shape) *Shared {
+	s := new(Shared)
+	s.start = sync.OnceValue(func() (err error) {
+		if err = DependOnSources(); err == nil {
+			s.cluster, err = Start(context.Background(), shape)
+		}
+		return err
+	})
+	return s
+}
+
+// Get returns the running cluster, or ends the test.
+func (s *Shared) Get(t testing.TB) *Cluster {
+	t.Helper()
+	Check(t, s.start())
+	return s.cluster
+}
+
+// Main takes the place of the function Main, and closes the cluster too.
+func (s *Shared) Main(m *testing.M) {
+	// The tests mostly wait, so more can run than there are cores.
+	_ = flag.Set("test.parallel", "4")
+	code := m.Run()
+	if s.cluster != nil {
+		if code != 0 {
+			s.cluster.DumpLogs(os.Stdout)
+		}
+		if err := s.cluster.Close(); err != nil {
+			fmt.Println("the shared cluster:", err)
+			code = 1
+		}
+	}
+	Cleanup()
+	os.Exit(code)
 }
 
 // New starts a cluster that lasts as long as the test.

@@ -5,9 +5,7 @@ package ingest
 
 import (
 	"bytes"
-	"context"
 	"crypto/sha256"
-	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -17,7 +15,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 
 	"spate/e2e/harness"
@@ -29,31 +26,10 @@ var (
 	withFTP = harness.Spec{Flags: []string{"--ftp", "127.0.0.1:0"}}
 	ftpLine = regexp.MustCompile(`"serving FTP".* address=(\S+)`)
 
-	sharedCluster *harness.Cluster
-	startShared   = sync.OnceValue(func() (err error) {
-		if err = harness.DependOnSources(); err == nil {
-			shape := harness.Shape{Coordinators: []harness.Spec{withFTP, withFTP, withFTP}, Nodes: []harness.Spec{{IDC: "east"}}}
-			sharedCluster, err = harness.Start(context.Background(), shape)
-		}
-		return err
-	})
+	common = harness.Share(harness.Shape{Coordinators: []harness.Spec{withFTP, withFTP, withFTP}, Nodes: []harness.Spec{{IDC: "east"}}})
 )
 
-func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "4") // The tests mostly wait.
-	code := m.Run()
-	if sharedCluster != nil {
-		if code != 0 {
-			sharedCluster.DumpLogs(os.Stdout)
-		}
-		if err := sharedCluster.Close(); err != nil {
-			fmt.Println("the shared cluster:", err)
-			code = 1
-		}
-	}
-	harness.Cleanup()
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { common.Main(m) }
 
 // site is a user of one coordinator.
 type site struct {
@@ -69,8 +45,8 @@ type site struct {
 func shared(t *testing.T) site {
 	t.Helper()
 	t.Parallel()
-	harness.Check(t, startShared())
-	s, _ := onFollower(t, sharedCluster)
+	c := common.Get(t)
+	s, _ := onFollower(t, c)
 	return s
 }
 
